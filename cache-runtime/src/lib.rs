@@ -1,0 +1,4 @@
+//! Caching for async functions, in memory and Redis.
+
+#[doc(hidden)]
+pub mod site;
