@@ -5,12 +5,16 @@
 
 #![allow(clippy::missing_panics_doc, clippy::must_use_candidate)]
 
+#[cfg(feature = "deployment")]
+mod deployment;
 mod port;
 mod process;
 mod relay;
 mod server;
 mod wait;
 
+#[cfg(feature = "deployment")]
+pub use deployment::{Deployment, Endpoint, Topology};
 pub use port::Port;
 pub use process::{Process, Scratch};
 pub use redis;

@@ -51,6 +51,7 @@ impl ServerBuilder {
         Server {
             process: Mutex::new(None),
             port: Port::reserve(),
+            other_ports: Vec::new(),
             folder,
             options: self,
         }
@@ -69,6 +70,7 @@ impl ServerBuilder {
 pub struct Server {
     process: Mutex<Option<Process>>,
     port: Port,
+    other_ports: Vec<Port>,
     folder: Scratch,
     options: ServerBuilder,
 }
@@ -82,6 +84,13 @@ impl Server {
     /// Options for a server.
     pub fn builder() -> ServerBuilder {
         ServerBuilder::default()
+    }
+
+    /// Keeps a further port of this server, such as its Cluster bus, reserved for its lifetime.
+    #[must_use]
+    pub fn holding(mut self, port: Port) -> Self {
+        self.other_ports.push(port);
+        self
     }
 
     /// The TCP port, which stays the same over restarts.
