@@ -1,4 +1,51 @@
-//! Caching for async functions, in memory and Redis.
+//! Caching for async functions, in memory and Redis, that is never stale after a write.
+#![deny(missing_docs)]
+// Without Redis the protocol is still compiled, though nothing can reach it.
+#![cfg_attr(not(feature = "redis"), allow(dead_code, unreachable_code))]
 
+mod background;
+mod builder;
+mod cache;
+mod clock;
+mod config;
+mod error;
+mod handle;
+mod instance;
+mod invalidation;
 #[doc(hidden)]
-pub mod site;
+mod key;
+#[doc(hidden)]
+mod loading;
+mod memory;
+mod remote;
+mod repeats;
+mod scope;
+#[doc(hidden)]
+mod site;
+mod stats;
+mod sync;
+pub mod testing;
+mod value;
+
+pub use builder::Builder;
+pub use cache::Cache;
+pub use config::{Config, NamespaceConfig};
+pub use error::{Error, ErrorKind};
+pub use handle::{Handle, Lookup};
+pub use invalidation::transaction;
+pub use scope::{bypass, refresh};
+pub use site::Tier;
+pub use stats::{Bucket, Histogram, NamespaceStats, RedisStats, Stats};
+pub use value::Codec;
+
+/// What the attributes expand to. No part of it is stable.
+#[doc(hidden)]
+pub mod __private {
+    pub use inventory;
+
+    pub use crate::invalidation::Write;
+    pub use crate::key::KeyPart;
+    pub use crate::loading::{Batch, BatchMap, ErrorSharing, Function, Hooks, Miss, Parts, lookup};
+    pub use crate::site::{Options, Reader, Site, Tier, Usage, Writer};
+    pub use crate::value::Encoding;
+}

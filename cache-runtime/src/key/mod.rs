@@ -1,0 +1,86 @@
+//! From arguments to an identity, which decides what a call finds, and to a path, which decides
+//! what a write drops.
+
+mod identity;
+mod names;
+mod part;
+mod path;
+mod targets;
+
+use std::fmt::{self, Write};
+
+use arrayvec::ArrayString;
+use serde::Serialize;
+
+pub use identity::KeyWriter;
+pub(crate) use identity::{Key, KeyRef};
+pub(crate) use names::Names;
+pub(crate) use part::MAX_PARTS;
+pub use part::PartWriter;
+pub(crate) use path::{Path, Target};
+pub(crate) use targets::Targets;
+
+/// Anything that can be an argument of a cached function or a part of a key.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be part of a cache key",
+    label = "does not implement `Serialize`",
+    note = "if it does not affect the result, as with a pool or a client, name it in `skip(...)`",
+    note = "otherwise derive `serde::Serialize` for it"
+)]
+pub trait KeyPart {
+    fn write_identity(&self, key: &mut KeyWriter);
+    fn write_part(&self, path: &mut PartWriter);
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + ?Sized> KeyPart for T {
+    #[inline]
+    fn write_identity(&self, key: &mut KeyWriter) {
+        key.push(self);
+    }
+
+    #[inline]
+    fn write_part(&self, path: &mut PartWriter) {
+        path.push(self);
+    }
+}
+
+/// A serializer's error without its text, which could quote an argument.
+#[derive(Debug)]
+pub struct Unusable;
+
+impl fmt::Display for Unusable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("not usable in a cache key")
+    }
+}
+
+impl std::error::Error for Unusable {}
+
+impl serde::ser::Error for Unusable {
+    fn custom<T: fmt::Display>(_: T) -> Self {
+        Self
+    }
+}
+
+/// Lower-case hex digits, two for each byte.
+pub(crate) fn hex(bytes: &[u8]) -> impl Iterator<Item = char> {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    bytes
+        .iter()
+        .flat_map(move |byte| [digit(byte >> 4), digit(byte & 15)])
+}
+
+/// Dates and decimals are serialized through `Display`, and should not cost a hit an allocation.
+fn with_text(
+    value: &(impl fmt::Display + ?Sized),
+    write: impl FnOnce(&str) -> Result<(), Unusable>,
+) -> Result<(), Unusable> {
+    let mut short = ArrayString::<128>::new();
+    if write!(short, "{value}").is_ok() {
+        return write(&short);
+    }
+    let mut long = String::new();
+    write!(long, "{value}").map_err(|_| Unusable)?;
+    write(&long)
+}

@@ -1,0 +1,225 @@
+//! The parts of a path. Values that might name one row get one spelling, whatever their type.
+
+use std::fmt::Write;
+
+use arrayvec::ArrayString;
+use serde::ser::{self, Impossible, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{KeyPart, Unusable, hex};
+
+/// Later parts are left out, which can only drop more.
+pub(crate) const MAX_PARTS: usize = 3;
+
+/// A part that is longer than this, once escaped, becomes `#` and a digest.
+pub(super) const MAX_PART_BYTES: usize = 64;
+pub(super) const DIGEST_BYTES: usize = 16;
+
+/// Whether a character has a meaning in keys, messages or Cluster routing.
+pub(super) fn is_reserved(c: char) -> bool {
+    matches!(c, '%' | ':' | '@' | '=' | '#' | '{' | '}' | ' ') || c.is_ascii_control()
+}
+
+pub(super) fn escape(text: &str, out: &mut impl Write) -> std::fmt::Result {
+    let mut rest = text;
+    while let Some(at) = rest.bytes().position(|byte| is_reserved(char::from(byte))) {
+        write!(out, "{}%{:02X}", &rest[..at], rest.as_bytes()[at])?;
+        rest = &rest[at + 1..];
+    }
+    out.write_str(rest)
+}
+
+/// Builds what follows the namespace in a path, such as `:7:2`.
+pub struct PartWriter {
+    text: ArrayString<{ MAX_PARTS * (MAX_PART_BYTES + 1) }>,
+    room: usize,
+    spreading: bool,
+}
+
+impl PartWriter {
+    #[inline]
+    fn new(room: usize, spreading: bool) -> Self {
+        Self {
+            text: ArrayString::new(),
+            room: room.min(MAX_PARTS),
+            spreading,
+        }
+    }
+
+    /// One part for each value.
+    #[inline]
+    pub(crate) fn of(parts: &[&dyn KeyPart]) -> Self {
+        let mut writer = Self::new(MAX_PARTS, false);
+        for part in parts {
+            part.write_part(&mut writer);
+        }
+        writer
+    }
+
+    /// One part for a value, or up to `most` for a tuple.
+    #[inline]
+    pub(crate) fn spread(key: &(impl KeyPart + ?Sized), most: usize) -> Self {
+        let mut writer = Self::new(most, true);
+        key.write_part(&mut writer);
+        writer
+    }
+
+    #[inline]
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// Anything but a scalar ends the path.
+    #[inline]
+    pub(super) fn push<T: Serialize + ?Sized>(&mut self, value: &T) {
+        if self.room > 0 && value.serialize(&mut *self).is_err() {
+            self.room = 0;
+        }
+    }
+
+    #[inline]
+    fn append(&mut self, part: &str) {
+        self.room -= 1;
+        self.text.push(':');
+        self.text.push_str(part);
+    }
+}
+
+macro_rules! integers {
+    ($($method:ident($ty:ty))*) => {$(
+        #[inline]
+        fn $method(self, value: $ty) -> Result<(), Unusable> {
+            self.append(itoa::Buffer::new().format(value));
+            Ok(())
+        }
+    )*};
+}
+
+macro_rules! not_scalars {
+    ($($method:ident($($ty:ty),*) -> $ok:ty;)*) => {$(
+        fn $method(self, $(_: $ty),*) -> Result<$ok, Unusable> {
+            Err(Unusable)
+        }
+    )*};
+}
+
+type Never = Impossible<(), Unusable>;
+
+impl ser::Serializer for &mut PartWriter {
+    type Ok = ();
+    type Error = Unusable;
+    type SerializeSeq = Never;
+    type SerializeTuple = Self;
+    type SerializeTupleStruct = Never;
+    type SerializeTupleVariant = Never;
+    type SerializeMap = Never;
+    type SerializeStruct = Never;
+    type SerializeStructVariant = Never;
+
+    integers! {
+        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
+        serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_i128(i128)
+    }
+
+    not_scalars! {
+        serialize_bytes(&[u8]) -> ();
+        serialize_none() -> ();
+        serialize_unit() -> ();
+        serialize_unit_struct(&'static str) -> ();
+        serialize_seq(Option<usize>) -> Never;
+        serialize_tuple_struct(&'static str, usize) -> Never;
+        serialize_tuple_variant(&'static str, u32, &'static str, usize) -> Never;
+        serialize_map(Option<usize>) -> Never;
+        serialize_struct(&'static str, usize) -> Never;
+        serialize_struct_variant(&'static str, u32, &'static str, usize) -> Never;
+    }
+
+    fn serialize_bool(self, value: bool) -> Result<(), Unusable> {
+        self.collect_str(&value)
+    }
+
+    // Adding zero turns `-0` into `0`, which a database holds equal.
+    fn serialize_f32(self, value: f32) -> Result<(), Unusable> {
+        self.collect_str(&(value + 0.0))
+    }
+
+    fn serialize_f64(self, value: f64) -> Result<(), Unusable> {
+        self.collect_str(&(value + 0.0))
+    }
+
+    fn serialize_char(self, value: char) -> Result<(), Unusable> {
+        self.collect_str(&value)
+    }
+
+    fn collect_str<T: std::fmt::Display + ?Sized>(self, value: &T) -> Result<(), Unusable> {
+        super::with_text(value, |text| self.serialize_str(text))
+    }
+
+    fn serialize_str(self, value: &str) -> Result<(), Unusable> {
+        let mut part = ArrayString::<MAX_PART_BYTES>::new();
+        if value.len() > MAX_PART_BYTES || escape(value, &mut part).is_err() {
+            part.clear();
+            part.push('#');
+            hex(&Sha256::digest(value)[..DIGEST_BYTES]).for_each(|digit| part.push(digit));
+        }
+        self.append(&part);
+        Ok(())
+    }
+
+    #[inline]
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Unusable> {
+        self.spreading = false;
+        value.serialize(self)
+    }
+
+    fn serialize_unit_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+    ) -> Result<(), Unusable> {
+        self.serialize_str(variant)
+    }
+
+    #[inline]
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        value: &T,
+    ) -> Result<(), Unusable> {
+        self.serialize_some(value)
+    }
+
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: &'static str,
+        _: u32,
+        _: &'static str,
+        _: &T,
+    ) -> Result<(), Unusable> {
+        Err(Unusable)
+    }
+
+    #[inline]
+    fn serialize_tuple(self, _: usize) -> Result<Self, Unusable> {
+        std::mem::take(&mut self.spreading)
+            .then_some(self)
+            .ok_or(Unusable)
+    }
+}
+
+impl ser::SerializeTuple for &mut PartWriter {
+    type Ok = ();
+    type Error = Unusable;
+
+    #[inline]
+    fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Unusable> {
+        self.push(value);
+        Ok(())
+    }
+
+    #[inline]
+    fn end(self) -> Result<(), Unusable> {
+        Ok(())
+    }
+}

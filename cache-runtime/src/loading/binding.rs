@@ -1,0 +1,167 @@
+//! A function or a handle, tied to one instance.
+
+use std::any::{TypeId, type_name};
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+use smallvec::SmallVec;
+
+use super::lifetime::Lifetimes;
+use crate::instance::{Instance, Shelf};
+use crate::key::{Key, KeyRef, KeyWriter, Path};
+use crate::memory::{Entry, Freshness, Limits};
+use crate::scope::{Mode, Scope};
+use crate::site::{Options, Tier};
+use crate::stats::Event;
+
+/// An entry's own path, and then those of `depends_on`.
+pub(crate) type Paths = SmallVec<[Path; 1]>;
+
+/// The arguments of one call.
+pub(crate) trait Arguments {
+    fn identity(&self, binding: &Binding, key: &mut KeyWriter);
+    fn paths(&self, binding: &Binding) -> Paths;
+}
+
+pub(crate) struct Description<'a> {
+    /// For logs.
+    pub(crate) function: &'a str,
+    pub(crate) namespace: &'a str,
+    pub(crate) depends_on: &'a [&'a str],
+    /// The function's path and its source, or its `name` and its type parameters.
+    pub(crate) identity: [&'a str; 2],
+    pub(crate) version: &'a str,
+    pub(crate) options: Options,
+    /// How many arguments make up a default path.
+    pub(crate) path_parts: usize,
+}
+
+pub(crate) struct Binding {
+    pub(super) freshness: Arc<Freshness>,
+    pub(super) shelf: Arc<Shelf>,
+    pub(super) instance: Arc<Instance>,
+    pub(super) enabled: bool,
+    pub(super) uses_memory: bool,
+    pub(super) function: Box<str>,
+    pub(crate) namespace: Path,
+    pub(super) depends_on: Box<[Path]>,
+    pub(crate) path_parts: usize,
+    pub(super) options: Options,
+    pub(super) lifetimes: Lifetimes,
+    /// Of everything in an identity that is the same for all the function's entries.
+    digest: [u8; 16],
+}
+
+fn first_half(digest: Sha256) -> [u8; 16] {
+    *digest.finalize().first_chunk().expect("SHA-256 is longer")
+}
+
+impl Binding {
+    /// `on_first_use` is called once for each instance, though each thread makes its own binding.
+    pub(crate) fn new<V: 'static>(
+        instance: &Arc<Instance>,
+        of: &Description<'_>,
+        on_first_use: impl FnOnce(),
+    ) -> Arc<Self> {
+        Self::erased(
+            instance,
+            of,
+            (type_name::<V>(), TypeId::of::<V>()),
+            on_first_use,
+        )
+    }
+
+    fn erased(
+        instance: &Arc<Instance>,
+        of: &Description<'_>,
+        value: (&str, TypeId),
+        on_first_use: impl FnOnce(),
+    ) -> Arc<Self> {
+        let pieces = [
+            of.namespace,
+            of.identity[0],
+            of.identity[1],
+            of.version,
+            value.0,
+        ];
+        let identity = pieces
+            .iter()
+            .chain(of.depends_on)
+            .fold(String::new(), |identity, piece| {
+                identity + itoa::Buffer::new().format(piece.len()) + ":" + piece
+            });
+        let digest = first_half(Sha256::new_with_prefix(&identity));
+        let options = of.options;
+        let namespace = Path::of_namespace(of.namespace);
+        let limits = Limits {
+            entries: options.capacity,
+            bytes: options.max_bytes,
+        };
+        let shelf_identity = (format!("{identity}{:?}", options.tier), value.1);
+        let overrides = instance.overrides(of.namespace);
+        let enabled = instance.settings.enabled
+            && overrides.enabled != Some(false)
+            && (options.tier != Tier::Redis || instance.remote.is_some());
+        Arc::new(Self {
+            freshness: Arc::clone(&instance.freshness),
+            shelf: instance.shelf(shelf_identity, &namespace, limits, on_first_use),
+            instance: Arc::clone(instance),
+            enabled,
+            uses_memory: enabled && options.tier != Tier::Redis,
+            function: of.function.into(),
+            namespace,
+            depends_on: of
+                .depends_on
+                .iter()
+                .copied()
+                .map(Path::of_namespace)
+                .collect(),
+            path_parts: of.path_parts,
+            options,
+            lifetimes: Lifetimes::new(&options, &overrides),
+            digest,
+        })
+    }
+
+    /// What names the entry in Redis.
+    pub(super) fn digest(&self, key: &Key) -> [u8; 16] {
+        let mut digest = Sha256::new_with_prefix(self.digest);
+        key.feed(&mut digest);
+        first_half(digest)
+    }
+
+    /// The hit path: no lock, no allocation and no write to memory that other threads read.
+    #[inline]
+    pub(super) fn hit<V: Clone + 'static>(&self, key: KeyRef<'_>) -> Option<V> {
+        if !self.uses_memory {
+            return None;
+        }
+        if Scope::exists() {
+            return self.hit_in_scope(key);
+        }
+        self.serve(key, |_| ())
+    }
+
+    #[inline(never)]
+    fn hit_in_scope<V: Clone + 'static>(&self, key: KeyRef<'_>) -> Option<V> {
+        let scope = Scope::current();
+        if scope.skips_cache() || matches!(scope.mode, Mode::Refresh(_)) {
+            return None;
+        }
+        self.serve(key, |entry| {
+            scope
+                .load
+                .iter()
+                .for_each(|outer| outer.absorb(self.instance.id, entry))
+        })
+    }
+
+    #[inline]
+    fn serve<V: Clone + 'static>(&self, key: KeyRef<'_>, note: impl FnOnce(&Entry)) -> Option<V> {
+        self.shelf.store.hit(key, self.freshness.ticket(), |entry| {
+            note(entry);
+            self.shelf.counters.count(Event::MemoryHit);
+            entry.value.downcast_ref().cloned()
+        })
+    }
+}

@@ -1,0 +1,249 @@
+//! Getting ready to load: creating the missing stamps, and settling which instance loads.
+//!
+//! A lease is named after its entry and the entry's tokens, so an invalidation voids it. It only
+//! saves work: freshness never rests on it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+
+use super::call::{Call, MAX_SETBACKS};
+use super::item::{Item, mix};
+use super::read::{ask_tokens, token};
+use crate::background;
+use crate::clock::LONGEST;
+use crate::remote::{Answer, Command, LEASE_LIFE, Reply};
+use crate::value::envelope;
+
+/// Stamps outlast their entry by this much, which covers the load and the write-back.
+pub(super) const STAMP_SLACK: Duration = Duration::from_secs(10);
+
+/// A claim keeps stamps for an entry of at most this span, since it may never be stored. A
+/// write-back that needs them for longer extends them.
+const LONGEST_CLAIMED_SPAN: Duration = Duration::from_secs(60);
+
+/// A claim is made again when others created a stamp or stored the entry first. Not for ever.
+const MAX_CLAIMS: usize = 8;
+
+const FIRST_POLL: Duration = Duration::from_millis(1);
+const LONGEST_POLL: Duration = Duration::from_millis(10);
+
+/// A lease that another call holds.
+struct Taken {
+    index: usize,
+    lease: Arc<str>,
+    holder: u64,
+}
+
+#[derive(Default)]
+struct Claims {
+    taken: Vec<Taken>,
+    /// Some lease was named after tokens that turned out not to be the ones.
+    misnamed: bool,
+    /// Some entry has been stored since it was read.
+    appeared: bool,
+    /// Deletes of stamps that hold garbage.
+    repairs: Vec<Command>,
+}
+
+/// Where in a request a stamp is, and the token that it is expected to hold.
+type Guess = (usize, u64);
+
+impl Call {
+    pub(super) fn claimed_span(&self) -> Duration {
+        self.binding.lifetimes.span().min(LONGEST_CLAIMED_SPAN)
+    }
+
+    /// Returns when the open items are this call's to load, if any are left.
+    pub(super) async fn claim(&mut self, defers: bool) -> Option<()> {
+        let mut waits = if defers { 0 } else { MAX_SETBACKS };
+        let mut repairs = Vec::new();
+        for _ in 0..MAX_CLAIMS {
+            let mut claims = self.claim_once(repairs).await?;
+            repairs = std::mem::take(&mut claims.repairs);
+            if claims.appeared && defers {
+                self.read().await?;
+                self.release(|item| !item.is_open());
+            }
+            claims.taken.retain(|taken| {
+                defers
+                    && self.items[taken.index].is_open()
+                    && !self.answer_while_loading(taken.index)
+            });
+            if !claims.taken.is_empty() && waits < MAX_SETBACKS {
+                // Whoever waits holds no lease, so two batches cannot wait for each other.
+                self.release(|_| true);
+                let since = if waits == 0 {
+                    self.started
+                } else {
+                    Instant::now()
+                };
+                self.outwait(
+                    claims.taken,
+                    since + self.binding.options.max_wait.min(LONGEST),
+                )
+                .await?;
+                waits += 1;
+                self.read().await?;
+            } else if !claims.misnamed {
+                break;
+            }
+            if self.is_answered() {
+                break;
+            }
+        }
+        Some(())
+    }
+
+    /// One round trip for the open items that have no lease yet.
+    async fn claim_once(&mut self, mut commands: Vec<Command>) -> Option<Claims> {
+        let life = self.claimed_span() + STAMP_SLACK;
+        let holder = rand::random();
+        let mut by_stamp = foldhash::HashMap::<usize, Guess>::default();
+        let mut plans = SmallVec::<[(usize, SmallVec<[Guess; 2]>, usize); 1]>::new();
+        for index in self.open() {
+            let item = &mut self.items[index];
+            if item.sighting(&self.binding).lease.is_some() {
+                continue;
+            }
+            let sighting = item.sighting.as_mut()?;
+            let guess = |(on, stored): (&crate::memory::Dependency, &Option<u64>)| {
+                *by_stamp
+                    .entry(Arc::as_ptr(&on.stamp).addr())
+                    .or_insert_with(|| {
+                        let (key, token) = (
+                            Arc::clone(&on.stamp.name),
+                            stored.unwrap_or_else(rand::random),
+                        );
+                        commands.push(match stored {
+                            Some(_) => Command::Extend { key, life },
+                            None => Command::Create { key, token, life },
+                        });
+                        (commands.len() - 1, token)
+                    })
+            };
+            let guesses: SmallVec<_> = item.own.iter().zip(&sighting.stored).map(guess).collect();
+            let term = guesses
+                .iter()
+                .fold(sighting.term, |term, (_, token)| mix(term, *token));
+            // Noted before it is asked for, so that it is released if the caller is dropped now.
+            let lease = sighting
+                .lease
+                .insert(self.binding.freshness.names.lease(&sighting.key, term));
+            plans.push((index, guesses, commands.len()));
+            commands.push(Command::Create {
+                key: Arc::clone(lease),
+                token: holder,
+                life: LEASE_LIFE,
+            });
+            commands.push(Command::Peek(Arc::clone(&sighting.key)));
+        }
+        let answers = self.exchange(commands).await?;
+
+        let mut claims = Claims::default();
+        let mut releases = Vec::new();
+        for (index, guesses, at) in plans {
+            let item = &mut self.items[index];
+            let guessed_right = note_stamps(item, &guesses, &answers, &mut claims.repairs);
+            match (token(&answers[at]), guessed_right) {
+                (None, true) => {}
+                (Some(holder), true) => claims.taken.push(Taken {
+                    index,
+                    lease: item.take_lease()?,
+                    holder,
+                }),
+                (other, false) => {
+                    claims.misnamed = true;
+                    releases.extend(
+                        item.take_lease()
+                            .filter(|_| other.is_none())
+                            .map(Command::Delete),
+                    );
+                }
+            }
+            match &answers[at + 1].reply {
+                Reply::Bytes(start) => {
+                    let refused = item.sighting.as_ref()?.refused;
+                    claims.appeared |= envelope::read_seal(start).is_some_and(|seal| {
+                        Some(seal.fingerprint) == item.fingerprint() && Some(seal.serial) != refused
+                    });
+                }
+                Reply::Garbage => item.note_undecodable(&self.binding),
+                _ => {}
+            }
+        }
+        self.binding.instance.remote.as_ref()?.tell(releases);
+        Some(claims)
+    }
+
+    /// Polls until the leases are gone or void. At the deadline their holders are passed over.
+    async fn outwait(&mut self, mut taken: Vec<Taken>, deadline: Instant) -> Option<()> {
+        for lease in &taken {
+            self.items[lease.index].sighting.as_mut()?.waited = true;
+        }
+        let mut pause = FIRST_POLL;
+        while !taken.is_empty() {
+            if Instant::now() >= deadline {
+                for lease in taken {
+                    self.items[lease.index].sighting.as_mut()?.term ^= lease.holder;
+                }
+                break;
+            }
+            background::sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_POLL);
+            // A batch's leases end together, so one of them stands for the rest.
+            if !self.still_held(&taken[..1]).await?[0] {
+                taken.swap_remove(0);
+                let mut held = self.still_held(&taken).await?.into_iter();
+                taken.retain(|_| held.next() == Some(true));
+            }
+        }
+        Some(())
+    }
+
+    async fn still_held(&mut self, taken: &[Taken]) -> Option<Vec<bool>> {
+        if taken.is_empty() {
+            return Some(Vec::new());
+        }
+        let ask = |lease: &Taken| {
+            ask_tokens(&self.items[lease.index].own)
+                .chain([Command::Token(Arc::clone(&lease.lease))])
+        };
+        let commands = taken.iter().flat_map(ask).collect();
+        // This time would be spent waiting for the holder anyway, so it is not Redis's to pay.
+        let budget = self.budget;
+        let answers = self.exchange(commands).await?;
+        self.budget = budget;
+        let mut tokens = answers.iter().map(token);
+        let is_held = |lease: &Taken| {
+            let stored = &self.items[lease.index].sighting.as_ref()?.stored;
+            let seen: SmallVec<[_; 4]> = tokens.by_ref().take(stored.len() + 1).collect();
+            Some(seen.split_last() == Some((&Some(lease.holder), stored)))
+        };
+        taken.iter().map(is_held).collect()
+    }
+}
+
+/// Says whether every stamp holds the token that was guessed.
+fn note_stamps(
+    item: &mut Item,
+    guesses: &[Guess],
+    answers: &[Answer],
+    repairs: &mut Vec<Command>,
+) -> bool {
+    let mut right = true;
+    for (position, (at, guess)) in guesses.iter().enumerate() {
+        let stored = match answers[*at].reply {
+            Reply::Token(token) => Some(token),
+            Reply::Garbage => None,
+            _ => Some(*guess),
+        };
+        if stored.is_none() {
+            repairs.push(Command::Delete(Arc::clone(&item.own[position].stamp.name)));
+        }
+        right &= stored == Some(*guess);
+        item.note_token(position, stored, answers[*at].server);
+    }
+    right
+}

@@ -1,0 +1,205 @@
+//! Where a `#[cached]` function enters: finding its binding, and turning its arguments into a key.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use super::binding::{Arguments, Binding, Description, Paths};
+use super::single::Miss;
+use crate::Cache;
+use crate::key::{KeyPart, KeyWriter, PartWriter};
+use crate::site::Reader;
+
+/// One instantiation of a function, and the cache that it names.
+#[derive(Clone, Copy)]
+pub struct Function<'a> {
+    pub reader: &'static Reader,
+    /// The type name of a closure in the function, which holds its path and its type parameters.
+    pub instantiation: &'static str,
+    pub cache: Option<&'a Cache>,
+}
+
+/// The values of one call that go into its identity and its paths.
+#[derive(Clone, Copy)]
+pub struct Parts<'a> {
+    pub receiver: Option<&'a dyn KeyPart>,
+    pub arguments: &'a [&'a dyn KeyPart],
+    pub key: &'a [&'a dyn KeyPart],
+    pub depends_on: &'a [&'a [&'a dyn KeyPart]],
+}
+
+pub(super) struct CallOf<'a>(pub(super) &'static Reader, pub(super) Parts<'a>);
+
+impl CallOf<'_> {
+    #[inline]
+    fn path(&self, binding: &Binding) -> PartWriter {
+        let Self(reader, parts) = self;
+        PartWriter::of(if reader.usage.key.is_some() {
+            parts.key
+        } else {
+            &parts.arguments[..binding.path_parts]
+        })
+    }
+}
+
+impl Arguments for CallOf<'_> {
+    #[inline]
+    fn identity(&self, binding: &Binding, key: &mut KeyWriter) {
+        let Self(reader, parts) = self;
+        if let Some(receiver) = parts.receiver {
+            receiver.write_identity(key);
+        }
+        for argument in parts.arguments {
+            argument.write_identity(key);
+        }
+        // A function's default path follows from its arguments, but not so that of its namesakes.
+        if reader.name.is_some() || !parts.key.is_empty() {
+            key.push(self.path(binding).as_str());
+        }
+        for path in parts.depends_on {
+            key.push(PartWriter::of(path).as_str());
+        }
+    }
+
+    fn paths(&self, binding: &Binding) -> Paths {
+        let further = binding.depends_on.iter().zip(self.1.depends_on);
+        let further = further.map(|(namespace, parts)| namespace.join(&PartWriter::of(parts)));
+        std::iter::once(binding.namespace.join(&self.path(binding)))
+            .chain(further)
+            .collect()
+    }
+}
+
+/// A function, the start and length of its instantiation, and an instance.
+type Address = (usize, usize, usize, u64);
+
+thread_local! {
+    /// Per thread, so that finding a binding takes no lock and counts no reference.
+    static BINDINGS: RefCell<foldhash::HashMap<Address, Arc<Binding>>> = RefCell::default();
+}
+
+impl Function<'_> {
+    #[inline]
+    fn address(&self, instance: u64) -> Address {
+        let reader = std::ptr::from_ref(self.reader).addr();
+        (
+            reader,
+            self.instantiation.as_ptr().addr(),
+            self.instantiation.len(),
+            instance,
+        )
+    }
+
+    #[inline]
+    fn with_known_binding<R>(
+        &self,
+        instance: u64,
+        work: impl FnOnce(&Arc<Binding>) -> R,
+    ) -> Option<R> {
+        let find = |bindings: &RefCell<foldhash::HashMap<_, _>>| {
+            bindings
+                .try_borrow()
+                .ok()?
+                .get(&self.address(instance))
+                .map(work)
+        };
+        BINDINGS.try_with(find).ok().flatten()
+    }
+
+    pub(super) fn binding<V: 'static>(&self) -> Arc<Binding> {
+        let cache = self.cache.cloned().unwrap_or_else(Cache::current);
+        let id = cache.instance().id;
+        self.with_known_binding(id, Arc::clone).unwrap_or_else(|| {
+            let binding = self.bind::<V>(&cache);
+            let _ending = BINDINGS.try_with(|bindings| {
+                if let Ok(mut bindings) = bindings.try_borrow_mut() {
+                    if bindings.len() == bindings.capacity() {
+                        bindings.retain(|_, binding| !binding.instance.is_closed());
+                    }
+                    bindings.insert(self.address(id), Arc::clone(&binding));
+                }
+            });
+            binding
+        })
+    }
+
+    #[cold]
+    fn bind<V: 'static>(&self, cache: &Cache) -> Arc<Binding> {
+        let reader = self.reader;
+        let cut = reader
+            .first_foreign_argument()
+            .filter(|_| reader.usage.key.is_none());
+        let parameters = type_parameters(self.instantiation);
+        let description = Description {
+            function: reader.function,
+            namespace: reader.usage.namespace,
+            depends_on: &reader
+                .depends_on
+                .iter()
+                .map(|usage| usage.namespace)
+                .collect::<Vec<_>>(),
+            identity: reader
+                .name
+                .map_or([self.instantiation, reader.source], |name| {
+                    [name, &parameters]
+                }),
+            version: reader.version,
+            options: reader.options,
+            path_parts: cut.map_or(reader.arguments.len(), |(position, _)| position),
+        };
+        Binding::new::<V>(cache.instance(), &description, || {
+            if let Some((position, other)) = cut {
+                tracing::info!(
+                    function = reader.function,
+                    namespace = reader.usage.namespace,
+                    "the path ends before `{}`, because the namespace is keyed by `{other}` there, so more writes drop these entries; `key = ({})` says so",
+                    reader.arguments[position],
+                    reader.arguments[..position].join(", "),
+                );
+            }
+        })
+    }
+}
+
+/// What stands in angle brackets. A `name` replaces a function's path, but not these.
+fn type_parameters(instantiation: &str) -> String {
+    let mut depth = 0_usize;
+    let mut inside = |c: &char| {
+        depth += usize::from(*c == '<');
+        let inside = depth > 0;
+        depth = depth.saturating_sub(usize::from(*c == '>'));
+        inside
+    };
+    instantiation
+        .replace("->", "→")
+        .chars()
+        .filter(&mut inside)
+        .collect()
+}
+
+/// Serves a call from memory, or gives what it takes to go on.
+///
+/// # Errors
+///
+/// A miss, which is no failure.
+#[inline]
+pub fn lookup<V: Clone + Send + Sync + 'static>(
+    function: Function<'_>,
+    parts: Parts<'_>,
+) -> Result<V, Miss<V>> {
+    let instance = function
+        .cache
+        .map_or_else(Cache::current_id, |cache| cache.instance().id);
+    let call = CallOf(function.reader, parts);
+    let known =
+        function.with_known_binding(instance, |binding| binding.look_up(KeyWriter::new(), &call));
+    known.unwrap_or_else(|| first_lookup(function, &call))
+}
+
+#[cold]
+#[inline(never)]
+fn first_lookup<V: Clone + Send + Sync + 'static>(
+    function: Function<'_>,
+    call: &CallOf<'_>,
+) -> Result<V, Miss<V>> {
+    function.binding::<V>().look_up(KeyWriter::new(), call)
+}

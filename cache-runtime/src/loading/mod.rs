@@ -1,0 +1,22 @@
+//! The read path: memory, then Redis, then the body.
+//!
+//! A memory hit ends in [`lookup`]. Everything else is a [`call::Call`] over one entry or many,
+//! whether it came from an attribute, a batch or a handle.
+
+mod batch;
+mod binding;
+mod call;
+mod claim;
+mod finish;
+mod function;
+mod hooks;
+mod item;
+mod lifetime;
+mod read;
+mod single;
+
+pub use batch::{Batch, BatchMap};
+pub(crate) use binding::{Arguments, Binding, Description};
+pub use function::{Function, Parts, lookup};
+pub use hooks::{ErrorSharing, Hooks};
+pub use single::Miss;

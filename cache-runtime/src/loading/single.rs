@@ -1,0 +1,146 @@
+//! The typed end of a call for one entry.
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use super::binding::{Arguments, Binding};
+use super::call::{Call, Next, Purpose};
+use super::hooks::Hooks;
+use super::lifetime::Verdict;
+use crate::key::{KeyRef, KeyWriter};
+use crate::value::{Encoding, Value, unerase};
+
+/// A call that memory could not serve.
+#[must_use]
+pub struct Miss<V> {
+    call: Box<Call>,
+    value: PhantomData<fn() -> V>,
+}
+
+impl Binding {
+    #[inline]
+    pub(crate) fn look_up<V: Clone + 'static>(
+        self: &Arc<Self>,
+        mut key: KeyWriter,
+        arguments: &impl Arguments,
+    ) -> Result<V, Miss<V>> {
+        arguments.identity(self, &mut key);
+        let key = key.finish();
+        key.and_then(|key| self.hit(key))
+            .ok_or_else(|| self.miss(key, arguments))
+    }
+
+    #[cold]
+    pub(crate) fn miss<V>(
+        self: &Arc<Self>,
+        key: Option<KeyRef<'_>>,
+        arguments: &dyn Arguments,
+    ) -> Miss<V> {
+        let mut call = Call::new(self);
+        call.add(key.map(KeyRef::to_key), arguments.paths(self));
+        Miss {
+            call,
+            value: PhantomData,
+        }
+    }
+}
+
+impl Call {
+    /// Boxed, so that the future of a cached function is hardly larger than its body.
+    pub(super) fn prepare<V>(
+        &mut self,
+        purpose: Purpose,
+        encoding: Encoding<V>,
+        error: Option<std::any::TypeId>,
+    ) -> Pin<Box<dyn Future<Output = Next> + Send + '_>> {
+        self.serde = encoding.serde;
+        Box::pin(self.resolve(purpose, error))
+    }
+
+    /// `Ok` if old entries answer the call in the error's place.
+    pub(super) fn fail_with<T, E>(&mut self, error: E, hooks: Hooks<T, E>) -> Result<(), E> {
+        let shared = hooks.sharing.map(|sharing| (sharing.erase)(&error));
+        let allows_stale = hooks.stale_when.is_none_or(|allows| allows(&error));
+        if self.fail(shared.as_ref(), allows_stale) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    }
+}
+
+impl<T, E> Hooks<T, E> {
+    pub(super) fn shared_error(self, error: Value) -> E {
+        (self
+            .sharing
+            .expect("only an error of this type is taken")
+            .unerase)(error)
+    }
+}
+
+impl<V: Clone + Send + Sync + 'static> Miss<V> {
+    /// Gets the value from Redis, from another caller's load or from `body`.
+    ///
+    /// # Errors
+    ///
+    /// The body's, and never one of the cache's own.
+    #[allow(clippy::missing_panics_doc)]
+    pub async fn load<F: Future, E>(
+        mut self,
+        encoding: Encoding<V>,
+        hooks: Hooks<V, E>,
+        is_absent: fn(&V) -> bool,
+        body: Pin<&mut F>,
+        split: fn(F::Output) -> Result<V, E>,
+    ) -> Result<V, E> {
+        let error = hooks.sharing.map(|sharing| sharing.type_id);
+        let next = self.call.prepare(Purpose::GetOrLoad, encoding, error).await;
+        match next {
+            Next::Return => {}
+            Next::Fail(error) => return Err(hooks.shared_error(error)),
+            Next::Bypass => return split(body.await),
+            Next::Load => match split(self.call.begin().enter(body).await) {
+                Ok(value) => {
+                    let verdict = hooks.judge(Some(&value), is_absent(&value));
+                    self.succeed(value, verdict, true);
+                }
+                Err(error) => self.call.fail_with(error, hooks)?,
+            },
+        }
+        Ok(self.into_answer().expect("the call has been answered"))
+    }
+
+    pub(crate) async fn get(mut self, encoding: Encoding<V>) -> Option<V> {
+        self.call.prepare(Purpose::Get, encoding, None).await;
+        self.into_answer()
+    }
+
+    pub(crate) async fn set(mut self, encoding: Encoding<V>, value: V) {
+        if let Next::Load = self.call.prepare(Purpose::Set, encoding, None).await {
+            self.call.begin();
+            self.succeed(
+                value,
+                Verdict {
+                    absent: false,
+                    ttl: None,
+                    keep: true,
+                },
+                false,
+            );
+        }
+        // Setting is not a call to be counted as a hit or a miss.
+        self.call.items[0].counts_as = None;
+    }
+
+    fn succeed(&mut self, value: V, verdict: Verdict, is_load: bool) {
+        self.call.succeed(
+            &mut std::iter::once((Arc::new(value) as Value, verdict)),
+            is_load,
+        );
+    }
+
+    fn into_answer(mut self) -> Option<V> {
+        self.call.items[0].answer.take().map(unerase)
+    }
+}

@@ -1,0 +1,204 @@
+//! The entries of one function. Readers take no lock; whoever changes the map holds the books.
+
+use std::hash::BuildHasher;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::fast::RandomState;
+use papaya::{Guard, HashMap};
+
+use super::eviction::{Eviction, Uses};
+use super::{Entry, Ticket};
+use crate::clock::Tick;
+use crate::key::{Key, KeyRef};
+use crate::sync::{AtomicU64, Mutex};
+
+/// The map frees removed entries in batches. Past this many bytes we hurry it.
+const MAX_UNFREED_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) entries: usize,
+    pub(crate) bytes: usize,
+}
+
+/// The terms on which memory holds an entry.
+#[derive(Clone, Copy)]
+pub(crate) struct Tenure {
+    pub(crate) serve_until: Tick,
+    /// Later than `serve_until` when there is a stale window.
+    pub(crate) keep_until: Tick,
+    pub(crate) bytes: usize,
+}
+
+struct Resident {
+    entry: Entry,
+    tenure: Tenure,
+    /// The last kill that the entry is known to have survived, which saves a hit the look at its stamps.
+    survived: AtomicU64,
+    uses: Uses,
+    place: u64,
+}
+
+/// A key's position in the eviction order. It lapses when the key is removed, even if it comes back.
+struct Place {
+    key: Key,
+    number: u64,
+}
+
+#[derive(Default)]
+struct Books {
+    order: Eviction<Place>,
+    places_given: u64,
+    usage: Usage,
+    unfreed_bytes: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Usage {
+    pub(crate) entries: usize,
+    pub(crate) bytes: usize,
+    pub(crate) evictions: u64,
+}
+
+impl Books {
+    fn strike_off(&mut self, resident: &Resident, guard: &impl Guard) {
+        self.usage.entries -= 1;
+        self.usage.bytes -= resident.tenure.bytes;
+        self.unfreed_bytes += resident.tenure.bytes;
+        if self.unfreed_bytes > MAX_UNFREED_BYTES {
+            self.unfreed_bytes = 0;
+            guard.flush();
+        }
+    }
+}
+
+pub(crate) struct Store {
+    map: HashMap<Key, Resident, RandomState>,
+    hasher: RandomState,
+    limits: Limits,
+    /// Boxed, so that writers do not dirty a cache line that readers need.
+    books: Box<Mutex<Books>>,
+}
+
+impl Store {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self {
+            map: HashMap::default(),
+            hasher: RandomState::default(),
+            limits,
+            books: Box::default(),
+        }
+    }
+
+    /// Reads the entry if a call with this ticket may be served from it.
+    #[inline]
+    pub(crate) fn hit<R>(
+        &self,
+        key: KeyRef<'_>,
+        ticket: Ticket,
+        read: impl FnOnce(&Entry) -> Option<R>,
+    ) -> Option<R> {
+        let guard = self.map.guard();
+        let resident = self.map.get(&key, &guard)?;
+        if ticket.now >= resident.tenure.serve_until || !resident.entry.basis.is_trusted(ticket) {
+            return None;
+        }
+        if resident.survived.load(Relaxed) < ticket.last_kill {
+            if !resident.entry.basis.survived(ticket.last_kill) {
+                return None;
+            }
+            resident.survived.store(ticket.last_kill, Relaxed);
+        }
+        resident.uses.record();
+        read(&resident.entry)
+    }
+
+    /// The entry, whether or not it may be served.
+    pub(crate) fn peek(&self, key: &Key) -> Option<Entry> {
+        self.map
+            .pin()
+            .get(key)
+            .map(|resident| resident.entry.clone())
+    }
+
+    pub(crate) fn insert(&self, key: &Key, entry: Entry, tenure: Tenure) {
+        if tenure.bytes > self.limits.bytes || self.limits.entries == 0 {
+            return;
+        }
+        // Outlives the lock, so that no value is dropped under it.
+        let guard = self.map.guard();
+        let books = &mut *self.books.lock();
+        let (uses, place) = if let Some(old) = self.map.get(key, &guard) {
+            books.strike_off(old, &guard);
+            old.uses.record();
+            (old.uses.copy(), old.place)
+        } else {
+            books.places_given += 1;
+            let place = Place {
+                key: key.clone(),
+                number: books.places_given,
+            };
+            books.order.admit(place, self.hasher.hash_one(key));
+            (Uses::default(), books.places_given)
+        };
+        let resident = Resident {
+            entry,
+            tenure,
+            survived: AtomicU64::new(0),
+            uses,
+            place,
+        };
+        self.map.insert(key.clone(), resident, &guard);
+        books.usage.entries += 1;
+        books.usage.bytes += tenure.bytes;
+
+        while books.usage.entries > self.limits.entries || books.usage.bytes > self.limits.bytes {
+            let uses = |place: &Place| self.at(place, &guard).map(|resident| &resident.uses);
+            let Some(victim) = books.order.victim(uses) else {
+                break;
+            };
+            if let Some(resident) = self.at(&victim, &guard) {
+                self.map.remove(&victim.key, &guard);
+                books.strike_off(resident, &guard);
+                books.usage.evictions += 1;
+            }
+        }
+    }
+
+    fn at<'g>(&self, place: &Place, guard: &'g impl Guard) -> Option<&'g Resident> {
+        self.map
+            .get(&place.key, guard)
+            .filter(|resident| resident.place == place.number)
+    }
+
+    /// Frees what is expired or invalidated by `now`, and says how many entries it looked at.
+    pub(crate) fn sweep(&self, now: Tick) -> usize {
+        let guard = self.map.guard();
+        let is_spent = |resident: &Resident| {
+            now >= resident.tenure.keep_until || !resident.entry.basis.is_alive()
+        };
+        let mut seen = 0;
+        for (key, resident) in self.map.iter(&guard) {
+            seen += 1;
+            if is_spent(resident) {
+                let books = &mut *self.books.lock();
+                if let Ok(Some((_, gone))) =
+                    self.map
+                        .remove_if(key, |_, current| is_spent(current), &guard)
+                {
+                    books.strike_off(gone, &guard);
+                }
+            }
+        }
+        let books = &mut *self.books.lock();
+        if books.order.len() > 2 * books.usage.entries {
+            books.order.retain(|place| self.at(place, &guard).is_some());
+        }
+        guard.flush();
+        seen
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        self.books.lock().usage
+    }
+}

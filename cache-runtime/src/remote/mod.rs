@@ -1,0 +1,301 @@
+//! The Redis tier as the rest of the cache sees it: requests that fail within a budget, and
+//! invalidations that do not fail.
+
+mod command;
+mod delivery;
+mod health;
+mod lanes;
+pub(crate) mod message;
+mod outbox;
+mod renewals;
+mod subscription;
+mod supervisor;
+#[cfg_attr(not(feature = "redis"), path = "transport/absent.rs")]
+mod transport;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use parking_lot::RwLock;
+use tokio::sync::SetOnce;
+
+pub(crate) use command::{Answer, Command, Reply, all_accepted};
+use health::{Health, Link, Status};
+use lanes::Lanes;
+use outbox::Outbox;
+use renewals::Renewals;
+pub(crate) use renewals::{LEASE_LIFE, Renewal};
+use transport::Layout;
+pub(crate) use transport::Topology;
+
+use crate::clock::Tick;
+use crate::key::{Path, Target};
+use crate::memory::Freshness;
+use crate::stats::{Ledger, RedisStats};
+use crate::{Error, ErrorKind, background};
+
+/// Where Redis is, as the user said it.
+#[derive(Clone)]
+pub(crate) enum Servers {
+    Standalone(String),
+    Cluster(Vec<String>),
+    Sentinel { urls: Vec<String>, primary: String },
+}
+
+/// What it takes to be let in, beyond the URLs.
+#[derive(Clone, Default)]
+pub(crate) struct Credentials {
+    pub(crate) sentinel_user: Option<String>,
+    pub(crate) sentinel_password: Option<String>,
+    pub(crate) tls_ca: Option<Vec<u8>>,
+    pub(crate) tls_identity: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+/// How much longer one call may wait for Redis, over all its round trips.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget(Duration);
+
+impl Budget {
+    pub(crate) fn new(timeout: Duration) -> Self {
+        Self(timeout)
+    }
+
+    async fn spend<T>(&mut self, on: impl Future<Output = T>) -> Result<T, Error> {
+        let began = Instant::now();
+        let result = background::timeout(self.0, on).await;
+        self.0 = self.0.saturating_sub(began.elapsed());
+        result.map_err(|_| Error::timeout())
+    }
+}
+
+/// An invalidation that has been queued.
+#[derive(Clone, Copy)]
+pub(crate) struct Receipt(u64);
+
+pub(crate) struct Remote {
+    topology: Arc<Topology>,
+    freshness: Arc<Freshness>,
+    ledger: Arc<Ledger>,
+    max_staleness: Duration,
+    /// Tells this instance's messages from the others'.
+    sender: Box<str>,
+    channel: Arc<str>,
+    /// `None` while there is no link.
+    layout: RwLock<Option<Arc<Layout>>>,
+    health: Health,
+    outbox: Outbox,
+    lanes: Lanes,
+    renewals: Renewals,
+    /// The last handle is gone.
+    closing: SetOnce<()>,
+    /// The last try at what was pending is over.
+    ended: SetOnce<()>,
+}
+
+fn disconnected() -> Error {
+    Error::new(ErrorKind::Unreachable, "not connected to Redis")
+}
+
+impl Remote {
+    /// Starts connecting, on the background thread.
+    pub(crate) fn start(
+        topology: Topology,
+        freshness: Arc<Freshness>,
+        ledger: Arc<Ledger>,
+        max_staleness: Duration,
+    ) -> Arc<Self> {
+        let remote = Arc::new(Self {
+            channel: freshness.names.channel(topology.database()),
+            sender: format!("{:016x}", rand::random::<u64>()).into(),
+            topology: Arc::new(topology),
+            freshness,
+            ledger,
+            max_staleness,
+            layout: RwLock::default(),
+            health: Health::new(),
+            outbox: Outbox::new(),
+            lanes: Lanes::default(),
+            renewals: Renewals::default(),
+            closing: SetOnce::new(),
+            ended: SetOnce::new(),
+        });
+        background::runtime().spawn(supervisor::run(Arc::clone(&remote)));
+        remote
+    }
+
+    pub(crate) fn close(&self) {
+        let _already = self.closing.set(());
+    }
+
+    fn layout(&self) -> Option<Arc<Layout>> {
+        self.layout.read().clone()
+    }
+
+    async fn status_when(&self, settled: impl FnMut(&Status) -> bool) -> Status {
+        let mut changes = self.health.status.subscribe();
+        let status = changes.wait_for(settled).await;
+        status.expect("the sender is borrowed").clone()
+    }
+
+    /// Waits out a first attempt to connect, so that early calls are cached like later ones.
+    pub(crate) async fn connected(&self, budget: &mut Budget) {
+        if !self.health.is_usable() && self.health.link() == Link::Connecting {
+            let settled = self.status_when(|status| status.link != Link::Connecting);
+            if budget.spend(settled).await.is_err() {
+                self.health.stall();
+            }
+        }
+    }
+
+    /// One round trip. This instance's own invalidations of the stamps in it go first.
+    pub(crate) async fn exchange(
+        self: &Arc<Self>,
+        commands: Vec<Command>,
+        budget: &mut Budget,
+    ) -> Result<Vec<Answer>, Error> {
+        if !self.health.is_usable() {
+            return Err(disconnected());
+        }
+        let stamps = commands
+            .iter()
+            .filter(|command| matches!(command, Command::Token(_) | Command::Create { .. }));
+        let doubt = stamps
+            .map(|command| self.outbox.last_to_hit(command.key()))
+            .max();
+        if let Some(number) = doubt.filter(|number| *number > *self.outbox.delivered.borrow()) {
+            Box::pin(self.deleted(Receipt(number), budget)).await?;
+        }
+        let answers = budget.spend(self.ask(commands)).await;
+        let answers = answers.and_then(|answers| answers.unwrap_or_else(|_| Err(disconnected())));
+        answers.inspect_err(|error| self.health.trip(error))
+    }
+
+    /// Redis has refused a command. A full one still serves reads, so that opens no breaker.
+    pub(crate) fn note_refusal(&self, error: &Error) {
+        if error.kind() == ErrorKind::OutOfMemory {
+            self.health.report(error);
+        } else {
+            self.health.trip(error);
+        }
+    }
+
+    pub(crate) fn renew(&self, commands: Vec<Command>) -> Renewal {
+        self.renewals.start(commands)
+    }
+
+    pub(crate) fn post(&self, targets: &[Target]) -> Receipt {
+        Receipt(self.outbox.post(&self.freshness.names, targets))
+    }
+
+    async fn deleted(&self, Receipt(number): Receipt, budget: &mut Budget) -> Result<(), Error> {
+        let mut progress = self.outbox.delivered.subscribe();
+        let outcome = async {
+            tokio::select! {
+                biased;
+                _ = progress.wait_for(|delivered| *delivered >= number) => Link::Up,
+                status = self.status_when(|status| matches!(status.link, Link::Down(_))) => status.link,
+            }
+        };
+        match budget
+            .spend(outcome)
+            .await
+            .inspect_err(|_| self.health.stall())?
+        {
+            Link::Down(error) => Err(error),
+            Link::Up | Link::Connecting => Ok(()),
+        }
+    }
+
+    /// `Err` means that the invalidation is still queued.
+    pub(crate) async fn delivered(
+        &self,
+        receipt: Receipt,
+        budget: &mut Budget,
+    ) -> Result<(), Error> {
+        self.deleted(receipt, budget).await?;
+        if self.outbox.has_unannounced() {
+            return Err(self
+                .health
+                .status
+                .borrow()
+                .mute
+                .clone()
+                .unwrap_or_else(disconnected));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn flush(self: &Arc<Self>) -> Result<(), Error> {
+        let losses = self.lanes.losses.lock().0;
+        let receipt = Receipt(self.outbox.last_posted());
+        let marks = futures_util::future::join_all(self.mark_lanes());
+        let mut budget = Budget(self.topology.patience());
+        self.delivered(receipt, &mut budget).await?;
+        budget.spend(marks).await?;
+        match self.lanes.losses.lock().clone() {
+            (count, Some(error)) if count > losses => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) async fn ready(self: &Arc<Self>) -> Result<(), Error> {
+        let checks = self.health.status.borrow().checks;
+        self.health.check_now.notify_one();
+        let status = self
+            .status_when(|status| status.checks > checks && status.link != Link::Connecting)
+            .await;
+        if let Link::Down(error) = status.link {
+            return Err(error);
+        }
+        let answers = self.ask(self.every_kind_of_request()).await;
+        all_accepted(&answers.map_err(|_| disconnected())??)?;
+        while !self.health.is_usable() {
+            match self.health.usable_from() {
+                Tick::NEVER => return Box::pin(self.ready()).await,
+                from => background::sleep(Tick::now().until(from)).await,
+            }
+        }
+        let Status {
+            deaf,
+            mute,
+            anonymous,
+            ..
+        } = self.health.status.borrow().clone();
+        deaf.or(mute).or(anonymous).map_or(Ok(()), Err)
+    }
+
+    fn every_kind_of_request(&self) -> Vec<Command> {
+        let key = self.freshness.names.probe(0);
+        vec![
+            Command::Create {
+                key: Arc::clone(&key),
+                token: 0,
+                life: LEASE_LIFE,
+            },
+            Command::Extend {
+                key: Arc::clone(&key),
+                life: LEASE_LIFE,
+            },
+            Command::Peek(Arc::clone(&key)),
+            Command::TimeLeft(Arc::clone(&key)),
+            Command::Token(Arc::clone(&key)),
+            Command::Delete(key),
+        ]
+    }
+
+    pub(crate) fn stats(&self, mut each_pending: impl FnMut(&Path)) -> RedisStats {
+        let mut invalidations_pending = 0;
+        self.outbox.for_each_pending(|path| {
+            invalidations_pending += 1;
+            each_pending(path);
+        });
+        RedisStats {
+            errors: self.health.errors(),
+            round_trips: self.lanes.round_trips.load(Relaxed),
+            breaker_open: !self.health.is_usable(),
+            subscribed: self.freshness.ticket().listening,
+            invalidations_pending,
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Owns the link to Redis: connects, watches the servers, and starts over when they fail or change.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::health::Link;
+use super::subscription::{self, Proof, Proofs};
+use super::transport::{Connections, Finder, Layout};
+use super::{Command, Remote, all_accepted, delivery, disconnected};
+use crate::key::{Path, Target};
+use crate::{Error, ErrorKind, background, site};
+
+const LONGEST_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
+const CHORE_INTERVAL: Duration = Duration::from_millis(50);
+
+/// After an outage Redis is left unread for this long: by then every other instance has reconnected
+/// too, and has delivered the invalidations that it queued.
+const SETTLING_TIME: Duration = LONGEST_BACKOFF.saturating_add(LONGEST_HEARTBEAT_INTERVAL);
+
+pub(super) struct Backoff(Duration);
+
+impl Backoff {
+    pub(super) fn new() -> Self {
+        Self(Duration::ZERO)
+    }
+
+    pub(super) async fn wait(&mut self) {
+        let pause = self.0;
+        self.0 = (pause * 2).clamp(Duration::from_millis(20), LONGEST_BACKOFF);
+        background::sleep(pause.mul_f64(rand::random_range(0.75..=1.0))).await;
+    }
+}
+
+impl Remote {
+    pub(super) fn heartbeat_interval(&self) -> Duration {
+        (self.max_staleness / 4).min(LONGEST_HEARTBEAT_INTERVAL)
+    }
+}
+
+pub(super) async fn run(remote: Arc<Remote>) {
+    let mut supervisor = Supervisor {
+        finder: Finder::new(Arc::clone(&remote.topology)),
+        remote: Arc::clone(&remote),
+        servers: Vec::new(),
+        first_attempt: true,
+        backoff: Backoff::new(),
+    };
+    tokio::select! {
+        () = supervisor.keep_linked() => {}
+        never = chores(&remote) => match never {},
+    }
+    *remote.layout.write() = None;
+    remote.health.lose(Link::Down(disconnected()));
+    let _once = remote.ended.set(());
+}
+
+async fn chores(remote: &Arc<Remote>) -> Infallible {
+    loop {
+        background::sleep(CHORE_INTERVAL).await;
+        remote.rescue_lingering();
+        remote.tell(remote.renewals.take_due());
+    }
+}
+
+struct Supervisor {
+    remote: Arc<Remote>,
+    finder: Finder,
+    /// The identities of the servers that have our recent deletes.
+    servers: Vec<u64>,
+    first_attempt: bool,
+    backoff: Backoff,
+}
+
+impl Supervisor {
+    async fn keep_linked(&mut self) {
+        let remote = Arc::clone(&self.remote);
+        loop {
+            let last_try = remote.closing.initialized();
+            let Err(error) = self.hold_link().await else {
+                return;
+            };
+            *remote.layout.write() = None;
+            remote.health.report(&error);
+            // A connection that was cut can be back within a caller's timeout.
+            let blip = remote.health.link() == Link::Up && error.kind() == ErrorKind::Unreachable;
+            remote.health.lose(if blip {
+                Link::Connecting
+            } else {
+                Link::Down(error)
+            });
+            self.first_attempt = false;
+            tokio::select! {
+                biased;
+                () = remote.closing.wait() => {
+                    if remote.outbox.last_posted() == *remote.outbox.delivered.borrow() {
+                        return;
+                    }
+                    if last_try {
+                        return tracing::warn!("the cache was dropped with invalidations that never reached Redis");
+                    }
+                }
+                () = remote.health.check_now.notified() => {}
+                () = self.backoff.wait() => {}
+            }
+        }
+    }
+
+    /// Returns `Ok` only when the cache is closed and nothing is pending.
+    async fn hold_link(&mut self) -> Result<(), Error> {
+        let remote = &Arc::clone(&self.remote);
+        let connections = Connections::new(Arc::clone(&remote.topology));
+        let proofs = Proofs::new();
+
+        let layout = Arc::new(self.finder.find().await?);
+        let servers = check_servers(remote, &connections, &layout, &proofs).await?;
+        self.make_up_for_lost_deletes(servers);
+        *remote.layout.write() = Some(layout);
+        delivery::deliver_pending(remote, &connections).await?;
+        let subscriber = subscription::subscribe(remote, &proofs).await;
+        if !self.first_attempt {
+            remote.health.hold(SETTLING_TIME);
+        }
+        remote.health.passed_check();
+
+        tokio::select! {
+            error = delivery::run(remote, &connections) => Err(error),
+            Err(error) = self.watch_servers(&connections, &proofs) => Err(error),
+            never = subscription::run(remote, &proofs, subscriber) => match never {},
+            () = remote.closing.wait() => Ok(()),
+        }?;
+        delivery::deliver_pending(remote, &connections).await?;
+        let _late =
+            background::timeout(remote.topology.patience(), join_all(remote.mark_lanes())).await;
+        Ok(())
+    }
+
+    /// Entries from another server are void by their tokens, but a write that went to the old one
+    /// may have raced a load on the new one.
+    fn make_up_for_lost_deletes(&mut self, servers: Vec<u64>) {
+        let remote = &self.remote;
+        let before = std::mem::replace(&mut self.servers, servers);
+        if before.contains(&0) {
+            // With no identity to go by, this may be a restart from a snapshot of any age.
+            let linked = site::readers().map(|reader| Path::of_namespace(reader.usage.namespace));
+            let everything: Vec<_> = linked
+                .chain(remote.ledger.namespaces())
+                .map(Target::Overlapping)
+                .collect();
+            remote.post(&everything);
+        } else if !before.iter().all(|server| self.servers.contains(server)) {
+            remote.post(&remote.outbox.lately_delivered());
+        }
+    }
+
+    async fn watch_servers(
+        &mut self,
+        connections: &Connections,
+        proofs: &Proofs,
+    ) -> Result<Infallible, Error> {
+        let remote = &self.remote;
+        let replaced = || Error::new(ErrorKind::Unreachable, "the Redis primary has changed");
+        loop {
+            tokio::select! {
+                () = background::sleep(remote.heartbeat_interval()) => {}
+                () = remote.health.check_now.notified() => {}
+            }
+            let mut layout = remote.layout().ok_or_else(disconnected)?;
+            if let Some(newer) = self.finder.find_again(&layout, connections).await? {
+                layout = Arc::new(newer.succeeding(&layout).ok_or_else(replaced)?);
+                *remote.layout.write() = Some(Arc::clone(&layout));
+            }
+            self.servers = check_servers(remote, connections, &layout, proofs).await?;
+            remote.health.passed_check();
+            self.backoff = Backoff::new();
+        }
+    }
+}
+
+/// Every instance sees a server that refuses deletes or messages, whether or not it writes, and so
+/// none goes on believing what the writers cannot correct.
+async fn check_servers(
+    remote: &Remote,
+    connections: &Connections,
+    layout: &Layout,
+    proofs: &Proofs,
+) -> Result<Vec<u64>, Error> {
+    let asked = remote.freshness.now();
+    let names = &remote.freshness.names;
+    let mut probes: Vec<_> = layout
+        .key_for_each_node(|n| names.probe(n + 1))
+        .map(Command::Delete)
+        .collect();
+    probes.push(Command::Publish {
+        channel: names.probe(0),
+        message: String::new(),
+    });
+    let probes: Vec<_> = probes.iter().collect();
+    let (mut answers, identities) = tokio::try_join!(
+        connections.execute(layout, &probes),
+        connections.identify(layout)
+    )?;
+    let mute = answers.pop().unwrap_or_default().refusal().cloned();
+    all_accepted(&answers)?;
+
+    let anonymous = identities
+        .iter()
+        .find_map(|identity| identity.clone().err());
+    let known = remote.health.status.borrow().clone();
+    for (error, was) in [(&mute, known.mute), (&anonymous, known.anonymous)] {
+        if let Some(error) = error.as_ref().filter(|_| was.is_none()) {
+            tracing::warn!(%error, "Redis does not allow all that the cache needs");
+        }
+    }
+    if mute.is_none() {
+        proofs.note(remote, Proof::Server, asked);
+        if remote.outbox.has_unannounced() && known.deaf.is_none() {
+            remote.post(&remote.outbox.take_unannounced());
+        }
+    }
+    remote
+        .health
+        .status
+        .send_modify(|status| (status.mute, status.anonymous) = (mute, anonymous));
+    Ok(identities
+        .into_iter()
+        .map(Result::unwrap_or_default)
+        .collect())
+}
