@@ -95,7 +95,10 @@ impl Tls {
         })
     }
 
-    #[allow(deprecated, reason = "ring is what the cache builds already, and needs no CMake")]
+    #[allow(
+        deprecated,
+        reason = "ring is what the cache builds already, and needs no CMake"
+    )]
     fn acceptor(&self) -> Result<TlsAcceptor, Box<dyn std::error::Error>> {
         let certificate = CertificateDer::from_pem_slice(self.credentials.certificate.as_bytes())?;
         let key = PrivateKeyDer::from_pem_slice(self.credentials.key.as_bytes())?;
