@@ -102,7 +102,8 @@ impl Instance {
             repeats: Repeats::default(),
             closed: SetOnce::new(),
         });
-        if instance.settings.enabled {
+        // The model checker's primitives work on its own threads only.
+        if instance.settings.enabled && cfg!(not(shuttle)) {
             background::runtime().spawn(Arc::clone(&instance).keep_house());
         }
         instance
@@ -138,7 +139,7 @@ impl Instance {
         on_new: impl FnOnce(),
     ) -> Arc<Shelf> {
         let mut is_new = false;
-        let shelf = Arc::clone(self.shelves.lock().entry(identity).or_insert_with(|| {
+        let found = Arc::clone(self.shelves.lock().entry(identity).or_insert_with(|| {
             is_new = true;
             let counters = self.ledger.open(namespace);
             Arc::new(Shelf {
@@ -151,7 +152,7 @@ impl Instance {
         if is_new {
             on_new();
         }
-        shelf
+        found
     }
 
     fn shelves(&self) -> Vec<Arc<Shelf>> {
@@ -239,14 +240,21 @@ impl Instance {
     }
 
     /// On a thread of its own: it runs users' destructors, and must not delay a heartbeat.
-    async fn sweep(&self, now: Tick) -> usize {
-        let (shelves, freshness) = (self.shelves(), Arc::clone(&self.freshness));
-        let sweep = move || {
-            let entries = shelves.iter().map(|shelf| shelf.store.sweep(now)).sum();
-            freshness.prune();
-            entries
-        };
-        tokio::task::spawn_blocking(sweep).await.unwrap_or_default()
+    async fn sweep(self: &Arc<Self>, now: Tick) -> usize {
+        let instance = Arc::clone(self);
+        let sweep = tokio::task::spawn_blocking(move || instance.sweep_now(now));
+        sweep.await.unwrap_or_default()
+    }
+
+    /// Says how many entries there were.
+    pub(crate) fn sweep_now(&self, now: Tick) -> usize {
+        let entries = self
+            .shelves()
+            .iter()
+            .map(|shelf| shelf.store.sweep(now))
+            .sum();
+        self.freshness.prune();
+        entries
     }
 
     pub(crate) fn stats(&self) -> Stats {

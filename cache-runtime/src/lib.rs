@@ -1,7 +1,10 @@
 //! Caching for async functions, in memory and Redis, that is never stale after a write.
 #![deny(missing_docs)]
 // Without Redis the protocol is still compiled, though nothing can reach it.
-#![cfg_attr(not(feature = "redis"), allow(dead_code, unreachable_code))]
+#![cfg_attr(
+    not(feature = "redis"),
+    allow(dead_code, unreachable_code, unused_variables)
+)]
 
 mod background;
 mod builder;
@@ -17,6 +20,8 @@ mod key;
 #[doc(hidden)]
 mod loading;
 mod memory;
+#[cfg(all(test, shuttle))]
+mod models;
 mod remote;
 mod repeats;
 mod scope;
@@ -48,4 +53,14 @@ pub mod __private {
     pub use crate::loading::{Batch, BatchMap, ErrorSharing, Function, Hooks, Miss, Parts, lookup};
     pub use crate::site::{Options, Reader, Site, Tier, Usage, Writer};
     pub use crate::value::Encoding;
+}
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

@@ -5,6 +5,8 @@ mod identity;
 mod names;
 mod part;
 mod path;
+#[cfg(test)]
+mod properties;
 mod targets;
 
 use std::fmt::{self, Write};

@@ -70,3 +70,45 @@ impl Lifetimes {
             .max(longest.min(Duration::from_millis(1)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn duration() -> impl Strategy<Value = Duration> {
+        prop_oneof![
+            (1..2_000_000_u64).prop_map(Duration::from_nanos),
+            (1..100_000_u64).prop_map(Duration::from_millis),
+            Just(Duration::MAX),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn lifetimes_stay_in_range(
+            ttl in duration(),
+            jitter in proptest::option::of(duration()),
+            negative_ttl in duration(),
+            absent: bool,
+            chance in 0.0..1.0,
+        ) {
+            let options = Options { ttl, jitter, negative_ttl, ..Options::DEFAULT };
+            let verdict = Verdict { absent, ttl: None, keep: true };
+            let lifetime = Lifetimes::new(&options, &NamespaceConfig::default()).of(verdict, chance);
+
+            let ttl = ttl.min(LONGEST);
+            let (longest, most_taken) = match jitter {
+                _ if absent && negative_ttl < ttl => (negative_ttl, negative_ttl / 10),
+                Some(jitter) if jitter < ttl => (ttl, jitter),
+                Some(_) => (ttl, ttl / 2),
+                None => (ttl, ttl / 10),
+            };
+            prop_assert!(!lifetime.is_zero());
+            prop_assert!((longest.saturating_sub(most_taken)..=longest).contains(&lifetime));
+        }
+    }
+}
