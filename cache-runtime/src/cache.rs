@@ -140,7 +140,7 @@ impl Cache {
         change_defaults(|defaults| {
             defaults
                 .by_runtime
-                .retain(|(of, cache)| !(*of == runtime && cache.is(self)))
+                .retain(|(of, cache)| !(*of == runtime && cache.is(self)));
         });
     }
 

@@ -152,7 +152,7 @@ impl Binding {
             scope
                 .load
                 .iter()
-                .for_each(|outer| outer.absorb(self.instance.id, entry))
+                .for_each(|outer| outer.absorb(self.instance.id, entry));
         })
     }
 

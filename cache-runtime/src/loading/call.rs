@@ -11,6 +11,7 @@ use super::finish::Running;
 use super::item::{Item, Why};
 use crate::background;
 use crate::clock::{LONGEST, Tick};
+use crate::instance::Shelf;
 use crate::key::{Key, Target};
 use crate::memory::{Basis, Entry, Flight, Inherited, Landing, Outcome, Signal, Ticket, Vouch};
 use crate::remote::{Budget, Command};
@@ -247,27 +248,26 @@ impl Call {
         began + self.binding.instance.settings.max_staleness - crate::clock::RESOLUTION
     }
 
-    /// Whether this call has seen for itself which tokens are current, and must go by that.
-    fn knows_tokens(&self) -> bool {
-        self.binding.options.tier == Tier::Redis && self.uses_redis
+    /// Whether a load that began earlier than this call is still good by its tokens. With
+    /// `tier = "redis"` the call must have seen that for itself, since a message may be late.
+    fn agrees_with(&self, item: &Item, tokens: Option<u64>) -> bool {
+        self.binding.options.tier != Tier::Redis
+            || (self.uses_redis && tokens.is_some() && tokens == item.fingerprint())
     }
 
     fn may_join(&self, item: &Item, flight: &Flight) -> bool {
         let is_current = |(began, tokens): &(Instant, Option<u64>)| {
-            *began > self.started || *tokens == item.fingerprint()
+            *began > self.started || self.agrees_with(item, *tokens)
         };
-        flight.admits(self.ticket)
-            && (!self.knows_tokens() || flight.running.get().is_none_or(is_current))
+        flight.admits(self.ticket) && flight.running.get().is_none_or(is_current)
     }
 
     /// Joining was a guess. Only now is it known what the result rests on.
     fn may_take(&self, item: &Item, outcome: &Outcome) -> bool {
         let basis = &outcome.entry.basis;
-        let has_current_tokens =
-            || outcome.fingerprint.is_some() && outcome.fingerprint == item.fingerprint();
         basis.admits(self.ticket)
             && (outcome.began > self.started
-                || (basis.vouch != Vouch::Nobody && (!self.knows_tokens() || has_current_tokens())))
+                || (basis.vouch != Vouch::Nobody && self.agrees_with(item, outcome.fingerprint)))
     }
 
     /// Says whether a load failed or overran, or gives the error to share.
@@ -417,7 +417,9 @@ impl Drop for Call {
     fn drop(&mut self) {
         // Before the landing, so that whoever takes over finds the lease free.
         self.release(|_| true);
-        let shelf = &self.binding.shelf;
+        let Shelf {
+            flights, counters, ..
+        } = &*self.binding.shelf;
         for item in &self.items {
             if let Some(flight) = &item.flight {
                 let landing = || {
@@ -427,10 +429,10 @@ impl Drop for Call {
                         Landing::LookAgain
                     }
                 };
-                shelf.flights.land(&item.key, flight, landing);
+                flights.land(&item.key, flight, landing);
             }
             if let Some(event) = item.counts_as {
-                shelf.counters.count(event);
+                counters.count(event);
             }
         }
     }

@@ -94,7 +94,7 @@ impl Item {
                 self.own.push(Dependency {
                     stamp: freshness.take(name),
                     token: 0,
-                })
+                });
             });
         }
         if let Some(sighting) = &mut self.sighting {

@@ -146,9 +146,17 @@ impl Call {
         let item = &self.items[index];
         let fingerprint = item.fingerprint().filter(|_| find.inherited.is_empty());
         let dependencies = item.own.iter().cloned().chain(find.inherited).collect();
+        // A load sees every commit, but Redis only those whose deletes it has taken.
+        let unchecked = self
+            .binding
+            .instance
+            .remote
+            .as_ref()
+            .map(|remote| remote.unchecked_for());
+        let vouched = asked.min(self.binding.freshness.now() - unchecked.unwrap_or_default());
         let basis = Arc::new(Basis {
             dependencies,
-            young_until: self.young_until(asked),
+            young_until: self.young_until(vouched),
             vouch: Vouch::Fleet,
         });
         let gone = find.time_left.map_or(Tick::PAST, |left| asked + left);

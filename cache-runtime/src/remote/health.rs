@@ -51,13 +51,17 @@ pub(super) struct Health {
     /// Asks for a heartbeat, or an attempt to connect, at once.
     pub(super) check_now: Notify,
     usable_from: AtomicU64,
+    /// When the last heartbeat that found the servers taking deletes was sent.
+    checked_at: AtomicU64,
+    /// For how long after that Redis is read. A process that was paused cannot know what it missed.
+    check_lasts: Duration,
     breaker: Mutex<Breaker>,
     errors: AtomicU64,
     next_warning: AtomicU64,
 }
 
 impl Health {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(check_lasts: Duration) -> Self {
         let breaker = Breaker {
             tripped_at: Tick::PAST,
             pause: Duration::ZERO,
@@ -67,6 +71,8 @@ impl Health {
             status: watch::Sender::default(),
             check_now: Notify::new(),
             usable_from: AtomicU64::new(Tick::NEVER.0),
+            checked_at: AtomicU64::new(Tick::PAST.0),
+            check_lasts,
             breaker: Mutex::new(breaker),
             errors: AtomicU64::new(0),
             next_warning: AtomicU64::new(0),
@@ -78,7 +84,11 @@ impl Health {
     }
 
     pub(super) fn is_usable(&self) -> bool {
-        Tick::now() >= self.usable_from()
+        (self.usable_from()..self.checked_at() + self.check_lasts).contains(&Tick::now())
+    }
+
+    pub(super) fn checked_at(&self) -> Tick {
+        Tick(self.checked_at.load(Acquire))
     }
 
     pub(super) fn link(&self) -> Link {
@@ -139,12 +149,13 @@ impl Health {
     /// Keeps the breaker open for this long, however the heartbeats go.
     pub(super) fn hold(&self, time: Duration) {
         let mut breaker = self.breaker.lock();
-        breaker.not_before = Tick::now() + time;
+        breaker.not_before = breaker.not_before.max(Tick::now() + time);
         breaker.tripped_at = Tick::PAST;
     }
 
-    pub(super) fn passed_check(&self) {
+    pub(super) fn passed_check(&self, sent: Tick) {
         let breaker = self.breaker.lock();
+        self.checked_at.store(sent.0, Release);
         self.usable_from.store(breaker.not_before.0, Release);
         drop(breaker);
         self.status.send_modify(|status| {

@@ -272,11 +272,11 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         self.lane.queue.lock().ended = true;
-        self.remote
-            .lanes
-            .by_runtime
-            .write()
-            .retain(|(_, lane)| !Arc::ptr_eq(lane, &self.lane));
+        // Tokio panics at a socket on a runtime without I/O. Its ended lane stays, and forwards.
+        if !std::thread::panicking() {
+            let mut lanes = self.remote.lanes.by_runtime.write();
+            lanes.retain(|(_, lane)| !Arc::ptr_eq(lane, &self.lane));
+        }
         if !self.remote.ended.initialized() {
             self.remote.hand_to_background(self.lane.take());
         }

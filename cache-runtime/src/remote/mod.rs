@@ -108,12 +108,13 @@ impl Remote {
         let remote = Arc::new(Self {
             channel: freshness.names.channel(topology.database()),
             sender: format!("{:016x}", rand::random::<u64>()).into(),
+            health: Health::new(max_staleness.max(topology.patience())),
             topology: Arc::new(topology),
             freshness,
             ledger,
             max_staleness,
             layout: RwLock::default(),
-            health: Health::new(),
+
             outbox: Outbox::new(),
             lanes: Lanes::default(),
             renewals: Renewals::default(),
@@ -169,6 +170,11 @@ impl Remote {
         let answers = budget.spend(self.ask(commands)).await;
         let answers = answers.and_then(|answers| answers.unwrap_or_else(|_| Err(disconnected())));
         answers.inspect_err(|error| self.health.trip(error))
+    }
+
+    /// For how long Redis may have been refusing other instances' deletes, for all we know.
+    pub(crate) fn unchecked_for(&self) -> Duration {
+        self.health.checked_at().until(Tick::now())
     }
 
     /// Redis has refused a command. A full one still serves reads, so that opens no breaker.
@@ -251,10 +257,12 @@ impl Remote {
         let answers = self.ask(self.every_kind_of_request()).await;
         all_accepted(&answers.map_err(|_| disconnected())??)?;
         while !self.health.is_usable() {
-            match self.health.usable_from() {
-                Tick::NEVER => return Box::pin(self.ready()).await,
-                from => background::sleep(Tick::now().until(from)).await,
+            let from = self.health.usable_from();
+            let pause = Tick::now().until(from);
+            if from == Tick::NEVER || pause.is_zero() {
+                return Box::pin(self.ready()).await;
             }
+            background::sleep(pause).await;
         }
         let Status {
             deaf,

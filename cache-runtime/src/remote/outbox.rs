@@ -63,7 +63,7 @@ impl Outbox {
         queues.last_posted += 1;
         for target in targets {
             names.stamps_hit_by(target, |stamp| {
-                self.doubt(stamp).store(queues.last_posted, Release)
+                self.doubt(stamp).store(queues.last_posted, Release);
             });
         }
         queues.waiting.extend(targets.iter().cloned());

@@ -69,7 +69,7 @@ pub(super) async fn subscribe(remote: &Arc<Remote>, proofs: &Proofs) -> Option<S
         let layout = remote.layout().ok_or_else(disconnected)?;
         let listener = Arc::clone(remote);
         Subscriber::open(&remote.topology, &layout, &remote.channel, move |payload| {
-            hear(&listener, payload)
+            hear(&listener, payload);
         })
         .await
     };

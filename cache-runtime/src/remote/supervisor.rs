@@ -10,6 +10,7 @@ use super::health::Link;
 use super::subscription::{self, Proof, Proofs};
 use super::transport::{Connections, Finder, Layout};
 use super::{Command, Remote, all_accepted, delivery, disconnected};
+use crate::clock::Tick;
 use crate::key::{Path, Target};
 use crate::{Error, ErrorKind, background, site};
 
@@ -116,6 +117,7 @@ impl Supervisor {
         let proofs = Proofs::new();
 
         let layout = Arc::new(self.finder.find().await?);
+        let sent = Tick::now();
         let servers = check_servers(remote, &connections, &layout, &proofs).await?;
         self.make_up_for_lost_deletes(servers);
         *remote.layout.write() = Some(layout);
@@ -124,7 +126,7 @@ impl Supervisor {
         if !self.first_attempt {
             remote.health.hold(SETTLING_TIME);
         }
-        remote.health.passed_check();
+        remote.health.passed_check(sent);
 
         tokio::select! {
             error = delivery::run(remote, &connections) => Err(error),
@@ -168,13 +170,18 @@ impl Supervisor {
                 () = background::sleep(remote.heartbeat_interval()) => {}
                 () = remote.health.check_now.notified() => {}
             }
+            let sent = Tick::now();
             let mut layout = remote.layout().ok_or_else(disconnected)?;
             if let Some(newer) = self.finder.find_again(&layout, connections).await? {
                 layout = Arc::new(newer.succeeding(&layout).ok_or_else(replaced)?);
                 *remote.layout.write() = Some(Arc::clone(&layout));
             }
             self.servers = check_servers(remote, connections, &layout, proofs).await?;
-            remote.health.passed_check();
+            // Writers have given up waiting meanwhile, and their deletes are only now going out.
+            if sent.until(Tick::now()) > remote.topology.timeout() {
+                remote.health.hold(CHORE_INTERVAL);
+            }
+            remote.health.passed_check(sent);
             self.backoff = Backoff::new();
         }
     }

@@ -27,6 +27,10 @@ impl Topology {
         match *self {}
     }
 
+    pub(super) fn timeout(&self) -> Duration {
+        match *self {}
+    }
+
     pub(super) fn patience(&self) -> Duration {
         match *self {}
     }

@@ -227,7 +227,7 @@ impl Connections {
                 for (index, value) in indices.iter().zip(values) {
                     match super::cluster::redirection(&value, || self.topology.node(address)) {
                         Some(next) if hops_left > 0 => {
-                            parcels.entry(next).or_default().push(*index)
+                            parcels.entry(next).or_default().push(*index);
                         }
                         _ => {
                             answers[*index] = Answer {

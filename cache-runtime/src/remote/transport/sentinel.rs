@@ -2,7 +2,7 @@
 //! again with every heartbeat.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -21,6 +21,9 @@ const SECOND_OPINIONS: Duration = Duration::from_millis(50);
 
 /// How long a heartbeat waits for any. Without them a healthy primary stays in use.
 const HEARTBEAT_WAIT: Duration = Duration::from_millis(250);
+
+/// For this long a lower epoch comes from a Sentinel that lags; after it, from rebuilt ones.
+const LONGEST_LAG: Duration = Duration::from_secs(5);
 
 type Details = HashMap<String, String>;
 type HostAndPort = (String, u16);
@@ -62,8 +65,8 @@ fn login(user: Option<&str>, password: Option<&str>) -> RedisConnectionInfo {
 #[derive(Default)]
 pub(super) struct Sentinels {
     connections: Vec<Option<MultiplexedConnection>>,
-    /// Of the answer in use. Every failover raises it.
-    epoch: u64,
+    /// The highest epoch, which every failover raises, and when a Sentinel last gave it.
+    newest: Option<(u64, Instant)>,
 }
 
 impl Sentinels {
@@ -73,7 +76,16 @@ impl Sentinels {
         group: &Group,
     ) -> Result<Layout, Error> {
         let (epoch, primary) = self.poll(topology, group).await?;
-        self.epoch = epoch;
+        if self
+            .newest
+            .is_some_and(|(newest, seen)| epoch < newest && seen.elapsed() < LONGEST_LAG)
+        {
+            return Err(Error::new(
+                ErrorKind::Unreachable,
+                "the Sentinels disagree about the primary",
+            ));
+        }
+        self.newest = Some((epoch, Instant::now()));
         Ok(Layout::new(vec![primary], Vec::new()))
     }
 
@@ -82,11 +94,10 @@ impl Sentinels {
         topology: &Topology,
         group: &Group,
     ) -> Option<Layout> {
-        let (epoch, primary) = background::timeout(HEARTBEAT_WAIT, self.poll(topology, group))
+        background::timeout(HEARTBEAT_WAIT, self.find(topology, group))
             .await
             .ok()?
-            .ok()?;
-        (epoch >= self.epoch).then(|| Layout::new(vec![primary], Vec::new()))
+            .ok()
     }
 
     async fn poll(&mut self, topology: &Topology, group: &Group) -> Result<(u64, Address), Error> {

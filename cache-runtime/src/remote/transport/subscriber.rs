@@ -31,7 +31,7 @@ impl Subscriber {
         let on_push = move |push: PushInfo| {
             match (push.kind, push.data.last()) {
                 (PushKind::Message | PushKind::SMessage, Some(Value::BulkString(payload))) => {
-                    hear(payload)
+                    hear(payload);
                 }
                 (PushKind::Subscribe | PushKind::SSubscribe, _) => {}
                 // Cut, or unsubscribed because the channel's slot has moved.

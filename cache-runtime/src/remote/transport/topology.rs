@@ -71,6 +71,10 @@ impl Topology {
         self.seeds[0].redis_settings().db()
     }
 
+    pub(crate) fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
     /// How long a connection may stay silent before it is given up. Callers wait less; a busy
     /// moment should cost one of them its timeout, not everybody the link.
     pub(crate) fn patience(&self) -> Duration {
