@@ -202,7 +202,10 @@ fn eviction_keeps_its_books() {
             |world| churn(world, [1, 2, 3, 1]),
             |world| churn(world, [3, 1, 4, 1]),
             |world| {
+                churn(world, [1, 1, 1, 1]);
                 world.write(1);
+                read(world);
+                world.write(3);
                 world
                     .cache
                     .instance()
