@@ -136,6 +136,8 @@ impl Builder {
         self.servers = servers(&config)?.or(self.servers);
         if let Some(password) = config.sentinel_password {
             self = self.sentinel_login(config.sentinel_user.as_deref(), password);
+        } else if config.sentinel_user.is_some() {
+            return Err(Error::config("sentinel_user needs sentinel_password"));
         }
         if let Some(file) = config.tls_ca_file {
             self = self.tls_ca(read("tls_ca_file", &file)?);
