@@ -12,6 +12,8 @@ mod cache;
 mod clock;
 mod config;
 mod error;
+#[cfg(any(feature = "metrics", feature = "opentelemetry"))]
+pub mod export;
 mod handle;
 mod instance;
 mod invalidation;

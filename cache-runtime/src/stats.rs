@@ -1,9 +1,9 @@
 //! Counters that cost a hit one store, and the snapshot that is made of them when somebody asks.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::RwLock;
@@ -152,9 +152,16 @@ fn add(counter: &AtomicU64, amount: u64) {
     counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
 }
 
+/// Hears the namespace and the duration of each load.
+pub(crate) type LoadObserver = dyn Fn(&str, Duration) + Send + Sync;
+
+/// Each belongs to an exporter, and ends with it.
+type LoadObservers = Arc<RwLock<Vec<Weak<LoadObserver>>>>;
+
 pub(crate) struct Counters {
     pub(crate) namespace: Box<str>,
     tallies: ThreadLocal<Tally>,
+    observers: LoadObservers,
 }
 
 impl Counters {
@@ -171,6 +178,9 @@ impl Counters {
             &tally.load_micros,
             u64::try_from(took.as_micros()).unwrap_or(u64::MAX),
         );
+        for observer in self.observers.read().iter().filter_map(Weak::upgrade) {
+            observer(&self.namespace, took);
+        }
     }
 
     fn sum(&self, counter: impl Fn(&Tally) -> &AtomicU64) -> u64 {
@@ -219,17 +229,20 @@ impl Counters {
 
 /// The counters of an instance, by escaped namespace.
 #[derive(Default)]
-pub(crate) struct Ledger(RwLock<foldhash::HashMap<Box<str>, Arc<Counters>>>);
+pub(crate) struct Ledger {
+    counters: RwLock<foldhash::HashMap<Box<str>, Arc<Counters>>>,
+    observers: LoadObservers,
+}
 
 impl Ledger {
     /// The counters of the namespace that `path` lies in, if it has been used here.
     pub(crate) fn find(&self, path: &Path) -> Option<Arc<Counters>> {
-        self.0.read().get(path.namespace()).cloned()
+        self.counters.read().get(path.namespace()).cloned()
     }
 
     pub(crate) fn open(&self, path: &Path) -> Arc<Counters> {
         self.find(path).unwrap_or_else(|| {
-            let mut all = self.0.write();
+            let mut all = self.counters.write();
             let (key, namespace) = if all.len() < MAX_NAMESPACES {
                 (path.namespace(), path.namespace_as_typed().into())
             } else {
@@ -239,14 +252,22 @@ impl Ledger {
                 Arc::new(Counters {
                     namespace,
                     tallies: ThreadLocal::new(),
+                    observers: Arc::clone(&self.observers),
                 })
             };
             Arc::clone(all.entry(key.into()).or_insert_with(new))
         })
     }
 
+    #[cfg(any(feature = "metrics", feature = "opentelemetry"))]
+    pub(crate) fn observe_loads(&self, observer: &Arc<LoadObserver>) {
+        let mut observers = self.observers.write();
+        observers.retain(|observer| observer.strong_count() > 0);
+        observers.push(Arc::downgrade(observer));
+    }
+
     pub(crate) fn namespaces(&self) -> Vec<Path> {
-        self.0
+        self.counters
             .read()
             .keys()
             .filter_map(|namespace| Path::parse(namespace))
@@ -254,7 +275,7 @@ impl Ledger {
     }
 
     pub(crate) fn snapshot(&self) -> BTreeMap<String, NamespaceStats> {
-        let all = self.0.read();
+        let all = self.counters.read();
         all.values()
             .map(|counters| (counters.namespace.to_string(), counters.snapshot()))
             .collect()
