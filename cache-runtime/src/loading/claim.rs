@@ -162,15 +162,9 @@ impl Call {
                     );
                 }
             }
-            match &answers[at + 1].reply {
-                Reply::Bytes(start) => {
-                    let refused = item.sighting.as_ref()?.refused;
-                    claims.appeared |= envelope::read_seal(start).is_some_and(|seal| {
-                        Some(seal.fingerprint) == item.fingerprint() && Some(seal.serial) != refused
-                    });
-                }
-                Reply::Garbage => item.note_undecodable(&self.binding),
-                _ => {}
+            claims.appeared |= item.has_appeared(&answers[at + 1]);
+            if let Reply::Garbage = answers[at + 1].reply {
+                item.note_undecodable(&self.binding);
             }
         }
         self.binding.instance.remote.as_ref()?.tell(releases);
@@ -206,22 +200,44 @@ impl Call {
         if taken.is_empty() {
             return Some(Vec::new());
         }
-        let ask = |lease: &Taken| {
-            ask_tokens(&self.items[lease.index].own)
-                .chain([Command::Token(Arc::clone(&lease.lease))])
-        };
-        let commands = taken.iter().flat_map(ask).collect();
+        let mut commands = Vec::new();
+        for Taken { index, lease, .. } in taken {
+            let item = &self.items[*index];
+            commands.push(Command::Token(Arc::clone(lease)));
+            // Somebody who has passed over the holder may store the entry first.
+            commands.push(Command::Peek(Arc::clone(&item.sighting.as_ref()?.key)));
+            commands.extend(ask_tokens(&item.own));
+        }
         // This time would be spent waiting for the holder anyway, so it is not Redis's to pay.
         let budget = self.budget;
         let answers = self.exchange(commands).await?;
         self.budget = budget;
-        let mut tokens = answers.iter().map(token);
+        let mut answers = &answers[..];
         let is_held = |lease: &Taken| {
-            let stored = &self.items[lease.index].sighting.as_ref()?.stored;
-            let seen: SmallVec<[_; 4]> = tokens.by_ref().take(stored.len() + 1).collect();
-            Some(seen.split_last() == Some((&Some(lease.holder), stored)))
+            let item = &self.items[lease.index];
+            let [holder, entry, stamps @ ..] = answers.split_off(..2 + item.own.len())? else {
+                return None;
+            };
+            let is_void =
+                stamps
+                    .iter()
+                    .map(token)
+                    .ne(item.sighting.as_ref()?.stored.iter().copied());
+            Some(token(holder) == Some(lease.holder) && !is_void && !item.has_appeared(entry))
         };
         taken.iter().map(is_held).collect()
+    }
+}
+
+impl Item {
+    /// Whether a `Peek` shows an entry under the item's tokens that has not been tried yet.
+    fn has_appeared(&self, peeked: &Answer) -> bool {
+        let (Reply::Bytes(start), Some(sighting)) = (&peeked.reply, &self.sighting) else {
+            return false;
+        };
+        envelope::read_seal(start).is_some_and(|seal| {
+            Some(seal.fingerprint) == self.fingerprint() && Some(seal.serial) != sighting.refused
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
@@ -176,12 +176,16 @@ impl Supervisor {
                 layout = Arc::new(newer.succeeding(&layout).ok_or_else(replaced)?);
                 *remote.layout.write() = Some(Arc::clone(&layout));
             }
+            let asked = Instant::now();
             self.servers = check_servers(remote, connections, &layout, proofs).await?;
-            // Writers have given up waiting meanwhile, and their deletes are only now going out.
-            if sent.until(Tick::now()) > remote.topology.timeout() {
-                remote.health.hold(CHORE_INTERVAL);
+            // Calls would only time out on a Redis this slow. If it was a short freeze, the wait for
+            // the next heartbeat lets through the deletes that writers have queued meanwhile.
+            if asked.elapsed() > remote.topology.timeout() {
+                remote.health.report(&Error::timeout());
+                remote.health.lose(Link::Down(Error::timeout()));
+            } else {
+                remote.health.passed_check(sent);
             }
-            remote.health.passed_check(sent);
             self.backoff = Backoff::new();
         }
     }
