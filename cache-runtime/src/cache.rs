@@ -80,6 +80,7 @@ impl Cache {
     /// invalidates both.
     pub fn install(&self) {
         let _replaced = change_defaults(|defaults| defaults.installed.replace(self.clone()));
+        crate::check::log_likely_typos();
         for namespace in self.unused_overrides() {
             tracing::warn!(
                 namespace,

@@ -9,6 +9,7 @@
 mod background;
 mod builder;
 mod cache;
+mod check;
 mod clock;
 mod config;
 mod error;
@@ -30,12 +31,15 @@ mod scope;
 #[doc(hidden)]
 mod site;
 mod stats;
+mod support;
 mod sync;
 pub mod testing;
 mod value;
 
 pub use builder::Builder;
 pub use cache::Cache;
+pub use cache_macros::{cached, invalidates};
+pub use check::{Problem, Report, check};
 pub use config::{Config, NamespaceConfig};
 pub use error::{Error, ErrorKind};
 pub use handle::{Handle, Lookup};
@@ -43,6 +47,7 @@ pub use invalidation::transaction;
 pub use scope::{bypass, refresh};
 pub use site::Tier;
 pub use stats::{Bucket, Histogram, NamespaceStats, RedisStats, Stats};
+pub use support::Namespace;
 pub use value::Codec;
 
 /// What the attributes expand to. No part of it is stable.
@@ -54,6 +59,7 @@ pub mod __private {
     pub use crate::key::KeyPart;
     pub use crate::loading::{Batch, BatchMap, ErrorSharing, Function, Hooks, Miss, Parts, lookup};
     pub use crate::site::{Options, Reader, Site, Tier, Usage, Writer};
+    pub use crate::support::expansion::*;
     pub use crate::value::Encoding;
 }
 

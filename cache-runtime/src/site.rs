@@ -41,6 +41,15 @@ impl Options {
         stale_if_error: Duration::ZERO,
         max_wait: Duration::from_secs(5),
     };
+
+    /// Whether subtracting the jitter always leaves some of the lifetime.
+    #[must_use]
+    pub const fn jitter_fits(&self) -> bool {
+        match self.jitter {
+            Some(jitter) => jitter.as_nanos() < self.ttl.as_nanos(),
+            None => true,
+        }
+    }
 }
 
 /// A namespace as one attribute uses it.
@@ -112,14 +121,17 @@ pub(crate) fn writers() -> impl Iterator<Item = &'static Writer> {
 }
 
 /// Whether two key parts go by one name: `ids` is a collection of `id`.
-pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    let plural_of = |many: &str, one: &str| {
-        matches!(many.strip_prefix(one), Some("s" | "es"))
-            || one
-                .strip_suffix('y')
-                .is_some_and(|stem| many.strip_prefix(stem) == Some("ies"))
-    };
-    a == b || plural_of(a, b) || plural_of(b, a)
+pub(crate) const fn same_name(a: &str, b: &str) -> bool {
+    let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
+    while let ([ours, rest_of_a @ ..], [theirs, rest_of_b @ ..]) = (a, b)
+        && *ours == *theirs
+    {
+        (a, b) = (rest_of_a, rest_of_b);
+    }
+    matches!(
+        (a, b),
+        (b"", b"" | b"s" | b"es") | (b"s" | b"es", b"") | (b"y", b"ies") | (b"ies", b"y")
+    )
 }
 
 impl Reader {
