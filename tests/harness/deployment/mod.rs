@@ -2,6 +2,7 @@
 
 mod cluster;
 mod endpoint;
+mod lagging;
 mod sentinel;
 #[cfg(test)]
 mod tests;
