@@ -1,0 +1,78 @@
+//! The faults that strike Redis.
+
+use std::ops::Range;
+use std::thread::sleep;
+use std::time::Duration;
+
+use cache_tests::{Deployment, Server, Topology};
+
+use crate::clock::{self, Time};
+use crate::schedule::{ServerFault, Step};
+
+/// Keys whose slots matter most: the channel, a stamp of every entry, and those of hot rows.
+const BUSY_KEYS: [&str; 5] = [
+    "cache:@invalidate:0",
+    "cache:@below:row",
+    "cache:@below:row:0",
+    "cache:@at:row:1",
+    "cache:@at:row:0:0",
+];
+
+/// How long after the Sentinels agree a client may still be with the old primary.
+const TIME_TO_FOLLOW: Duration = Duration::from_secs(1);
+
+/// Injects the fault and undoes it. Returns the time for which Redis was split in two, if it was.
+pub fn inject(deployment: &Deployment, step: &Step<ServerFault>) -> Option<Range<Time>> {
+    let primaries = deployment.primaries();
+    let primary = primaries[step.target % primaries.len()];
+    match step.fault {
+        ServerFault::Freeze => {
+            primary.freeze();
+            sleep(step.lasts);
+            primary.thaw();
+        }
+        ServerFault::Flush => primary.command(&["FLUSHALL"]),
+        ServerFault::RestartFromSnapshot => {
+            primary.snapshot();
+            sleep(step.lasts);
+            primary.kill();
+            sleep(step.latency);
+            primary.restart();
+        }
+        ServerFault::CrashFailover => {
+            deployment.crash_over_lagging(primary, || sleep(step.lasts));
+            primary.restart();
+        }
+        ServerFault::PlannedFailover => return fail_over(deployment, primary, step),
+        ServerFault::Reshard => reshard(deployment, step),
+    }
+    deployment.settle();
+    None
+}
+
+fn fail_over(
+    deployment: &Deployment,
+    primary: &Server,
+    step: &Step<ServerFault>,
+) -> Option<Range<Time>> {
+    let began = clock::now();
+    deployment.fail_over(primary);
+    // A Cluster's primary stops taking writes first. Under Sentinel it goes on until it is told.
+    if deployment.topology() == Topology::Cluster {
+        return None;
+    }
+    let split = began..clock::now() + TIME_TO_FOLLOW;
+    sleep(TIME_TO_FOLLOW + step.lasts);
+    deployment.settle();
+    Some(split)
+}
+
+fn reshard(deployment: &Deployment, step: &Step<ServerFault>) {
+    for key in BUSY_KEYS.iter().cycle().skip(step.target).take(2) {
+        let owner = deployment.owner(key).port();
+        let mut others = deployment.primaries();
+        others.retain(|server| server.port() != owner);
+        let to = others[step.target % others.len()];
+        deployment.migrate_pausing(deployment.slot(key), to, || sleep(step.lasts / 2));
+    }
+}
