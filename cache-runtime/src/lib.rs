@@ -15,6 +15,8 @@ mod config;
 mod error;
 #[cfg(any(feature = "metrics", feature = "opentelemetry"))]
 pub mod export;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod handle;
 mod instance;
 mod invalidation;

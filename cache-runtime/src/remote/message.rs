@@ -15,7 +15,7 @@ pub(crate) struct Message<'a> {
     pub(crate) targets: Vec<Target>,
 }
 
-pub(super) fn write(sender: &str, targets: &[Target]) -> String {
+pub(crate) fn write(sender: &str, targets: &[Target]) -> String {
     let mut text = format!("{VERSION} {sender}");
     for target in targets {
         write!(text, " {target}").expect("a string takes any text");
