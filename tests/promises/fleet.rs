@@ -1,0 +1,286 @@
+//! What instances do for each other: share values and loads, and pass on invalidations.
+
+use std::time::Instant;
+
+use cache_tests::Server;
+
+use crate::shared_loads::impatient;
+use crate::support::*;
+
+async fn first_user(app: App) -> Row {
+    user(&app, 1).await
+}
+
+#[tokio::test]
+async fn a_value_goes_from_the_body_to_redis_to_the_memory_of_another_instance() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    user(&a, 1).await.unwrap();
+    a.flush().await;
+    assert_eq!([user(&b, 1).await, user(&b, 1).await], [row(1); 2]);
+    let stats = b.stats("user");
+    assert_eq!(
+        (stats.redis_hits, stats.memory_hits, fleet.db.loads()),
+        (1, 1, 1)
+    );
+}
+
+#[tokio::test]
+async fn a_write_reaches_the_memory_of_another_instance() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    for app in [&a, &b] {
+        user(app, 1).await.unwrap();
+        user_in_memory(app, 1).await.unwrap();
+    }
+    assert_eq!(
+        fleet.db.loads(),
+        3,
+        "the local tier loads once on each instance"
+    );
+    rename(&a, 1).await;
+    b.hear_from(&a).await;
+    assert_eq!(
+        [user(&b, 1).await, user_in_memory(&b, 1).await],
+        [row(2); 2]
+    );
+}
+
+#[tokio::test]
+async fn a_plain_load_evicts_nothing_elsewhere() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    user(&b, 1).await.unwrap();
+    b.flush().await;
+    fleet.command::<()>("DEL", &fleet.value_key(), None::<u8>);
+    assert!(fleet.db.is_asked_by(user(&a, 1)).await);
+    a.flush().await;
+    b.hear_from(&a).await;
+    user(&b, 1).await.unwrap();
+    assert_eq!(b.stats("user").memory_hits, 1);
+}
+
+/// `writer` and `bystander` are on one Redis, and must neither share nor disturb entries.
+async fn assert_apart(writer: &App, bystander: &App, neighbour: &App) {
+    user(writer, 1).await.unwrap();
+    writer.flush().await;
+    assert!(bystander.db.is_asked_by(user(bystander, 1)).await);
+    bystander.flush().await;
+
+    rename(writer, 1).await;
+    bystander.hear_from(neighbour).await;
+    user(bystander, 1).await.unwrap();
+    user(neighbour, 1).await.unwrap();
+    assert_eq!(bystander.stats("user").memory_hits, 1);
+    assert_eq!(neighbour.stats("user").redis_hits, 1);
+}
+
+#[tokio::test]
+async fn another_prefix_is_untouched() {
+    let (fleet, bystander, neighbour) = Fleet::of_two().await;
+    let writer = fleet
+        .instance_with(|builder| builder.prefix(format!("{}:x", fleet.prefix)))
+        .await;
+    assert_apart(&writer, &bystander, &neighbour).await;
+}
+
+#[tokio::test]
+async fn another_database_number_is_untouched() {
+    let server = Server::start();
+    let apps = [1, 2, 2].map(|number| {
+        let builder = cache_runtime::Cache::builder().redis(format!("{}/{number}", server.url()));
+        App::new(
+            builder
+                .timeout(MINUTE)
+                .max_staleness(MINUTE)
+                .build()
+                .unwrap(),
+        )
+    });
+    for app in &apps {
+        app.until_ready().await;
+    }
+    assert_apart(&apps[0], &apps[1], &apps[2]).await;
+}
+
+#[tokio::test]
+async fn a_lost_message_leaves_an_instance_stale_for_max_staleness_at_most() {
+    for fault in [
+        cache_tests::Relay::cut,
+        cache_tests::Relay::swallow,
+        cache_tests::Relay::stall,
+    ] {
+        let fleet = Fleet::new();
+        let ((b, relay), a) = (fleet.watchful().await, fleet.instance().await);
+        user(&b, 1).await.unwrap();
+        user_in_memory(&b, 1).await.unwrap();
+
+        fault(&relay, Links::Subscribers);
+        rename(&a, 1).await;
+        // Blocking, so that nothing on this runtime can have noticed.
+        std::thread::sleep(SECOND);
+        assert_eq!(
+            [user(&b, 1).await, user_in_memory(&b, 1).await],
+            [row(2); 2]
+        );
+
+        relay.heal();
+        eventually(
+            "memory is trusted for longer than max_staleness again",
+            async || {
+                user_in_memory(&b, 2).await.unwrap();
+                tokio::time::sleep(1_100 * MILLISECOND).await;
+                !fleet.db.is_asked_by(user_in_memory(&b, 2)).await
+            },
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_new_subscription_starts_with_empty_memory_and_hears_again() {
+    let fleet = Fleet::new();
+    let ((b, relay), a) = (fleet.relayed().await, fleet.instance().await);
+    user_in_memory(&b, 1).await.unwrap();
+    relay.cut(Links::Subscribers);
+    rename(&a, 1).await;
+    relay.heal();
+    eventually("it subscribes again", async || {
+        user_in_memory(&b, 1).await == row(2)
+    })
+    .await;
+
+    rename(&a, 1).await;
+    b.hear_from(&a).await;
+    assert_eq!(user_in_memory(&b, 1).await, row(3));
+}
+
+#[tokio::test]
+async fn an_instance_that_hears_nothing_does_not_join_a_load_older_than_max_staleness() {
+    let fleet = Fleet::new();
+    let ((b, relay), a) = (fleet.watchful().await, fleet.instance().await);
+    let slow = b.park(first_user).await;
+    relay.swallow(Links::Subscribers);
+    rename(&a, 1).await;
+    tokio::time::sleep(SECOND).await;
+    assert_eq!(soon(user(&b, 1)).await, row(2));
+    slow.finish().await.unwrap();
+    assert_eq!(user(&b, 1).await, row(2));
+}
+
+/// Starts a call on `app`, and waits until it has found another instance's lease and looked again.
+async fn wait_on_lease<F>(app: &App, call: impl FnOnce(App) -> F) -> tokio::task::JoinHandle<Row>
+where
+    F: Future<Output = Row> + Send + 'static,
+{
+    let before = app.round_trips();
+    let waiter = app.start(call).await;
+    eventually("it polls", async || app.round_trips() > before + 3).await;
+    waiter
+}
+
+#[tokio::test]
+async fn an_instance_waits_for_the_load_of_another() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    let loader = a.park(first_user).await;
+    let waiter = wait_on_lease(&b, first_user).await;
+    loader.finish().await.unwrap();
+    assert_eq!(waiter.await.unwrap(), row(1));
+    assert_eq!(fleet.db.loads(), 1);
+    assert_eq!(fleet.keys("value").len(), 1);
+    eventually("the lease ends", async || fleet.keys("lease").is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_lease_is_released_on_an_error_a_drop_and_a_panic() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    for id in 0..3 {
+        let loader = a.park(|app| async move { user(&app, id).await }).await;
+        let waiter = wait_on_lease(&b, |app| async move { user(&app, id).await }).await;
+        // A lease that is merely left to expire would now outlast the test.
+        for lease in fleet.keys("lease") {
+            fleet.command::<()>("PEXPIRE", &lease, 3_600_000);
+        }
+        match id {
+            0 => loader.gate.fail(),
+            1 => loader.gate.panic(),
+            _ => loader.cancel().await,
+        }
+        assert_eq!(waiter.await.unwrap(), row(1));
+        b.flush().await;
+    }
+    assert_eq!(fleet.db.loads(), 6);
+}
+
+#[tokio::test]
+async fn a_lease_is_void_after_an_invalidation() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    let loader = a.park(first_user).await;
+    let waiter = wait_on_lease(&b, first_user).await;
+    rename(&fleet.instance().await, 1).await;
+    assert_eq!(waiter.await.unwrap(), row(2));
+    assert_eq!(loader.finish().await, row(1));
+}
+
+#[tokio::test]
+async fn a_lease_is_waited_for_until_max_wait() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    let _stuck = a.park(impatient).await;
+    let start = Instant::now();
+    assert_eq!(
+        b.start_many(10, impatient).await.results().await,
+        [row(1); 10]
+    );
+    assert!(start.elapsed() >= 500 * MILLISECOND);
+    assert_eq!(fleet.db.loads(), 2);
+}
+
+#[tokio::test]
+async fn every_key_in_redis_expires_and_no_stamp_before_its_value() {
+    let (fleet, a, _) = Fleet::of_two().await;
+    user(&a, 1).await.unwrap();
+    a.flush().await;
+    let stamps = [fleet.keys("at"), fleet.keys("below")].concat();
+    assert!(!stamps.is_empty());
+    for stamp in stamps {
+        assert!(
+            fleet.time_left(&stamp) >= fleet.time_left(&fleet.value_key()),
+            "{stamp}"
+        );
+    }
+
+    a.park(|app| async move { user(&app, 2).await })
+        .await
+        .fail()
+        .await
+        .unwrap_err();
+    rename(&a, 3).await;
+    let _loading = a.park(|app| async move { user(&app, 4).await }).await;
+    for key in fleet.redis.keys(&format!("{}*", fleet.prefix)) {
+        assert_ne!(fleet.command::<i64>("PTTL", &key, None::<u8>), -1, "{key}");
+    }
+}
+
+#[tokio::test]
+async fn an_evicted_stamp_costs_a_miss_and_revives_nothing() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    user_in_redis(&a, 1).await.unwrap();
+    a.flush().await;
+    rename(&a, 1).await;
+    for stamp in [fleet.keys("at"), fleet.keys("below")].concat() {
+        fleet.command::<()>("DEL", &stamp, None::<u8>);
+    }
+    // Another function at the same path creates the stamps anew.
+    user(&b, 1).await.unwrap();
+    assert_eq!(user_in_redis(&b, 1).await, row(2));
+}
+
+#[tokio::test]
+async fn a_waiter_that_is_dropped_at_any_await_leaves_the_lease_to_its_holder() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    let loader = a.park(first_user).await;
+    for polls in 1..8 {
+        drop_after_polls(polls, user(&b, 1)).await;
+        b.flush().await;
+        assert_eq!(fleet.keys("lease").len(), 1, "after {polls} polls");
+    }
+    loader.finish().await.unwrap();
+    assert_eq!(fleet.db.loads(), 1);
+}

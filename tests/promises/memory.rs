@@ -1,0 +1,85 @@
+//! The memory tier is bounded, and keeps what is used.
+
+use std::sync::Arc;
+
+use crate::support::*;
+
+#[cached(ns = "few", capacity = 100, ttl = "1h", cache = &app.cache, skip(app))]
+async fn few(app: &App, id: u64) -> Row {
+    app.db.read(id).await
+}
+
+#[tokio::test]
+async fn capacity_bounds_the_entries_and_a_scan_does_not_evict_what_is_used() {
+    let app = App::without_redis();
+    let hot = async || {
+        for id in 0..50 {
+            few(&app, id).await.unwrap();
+        }
+    };
+    for _ in 0..5 {
+        hot().await;
+    }
+    for id in 1_000..3_000 {
+        few(&app, id).await.unwrap();
+        assert!(app.stats("few").entries <= 100);
+    }
+    assert!(app.stats("few").evictions >= 1_950);
+    let before = app.db.loads();
+    hot().await;
+    assert!(
+        app.db.loads() - before <= 5,
+        "{} were evicted",
+        app.db.loads() - before
+    );
+}
+
+#[cached(ns = "heavy", max_bytes = 100_000, ttl = "1h", cache = &app.cache, skip(app))]
+async fn heavy(app: &App, length: usize) -> String {
+    "x".repeat(length)
+}
+
+#[tokio::test]
+async fn max_bytes_bounds_the_encoded_size() {
+    for app in [Fleet::new().instance().await, App::without_redis()] {
+        for length in (10_000..10_050).chain([200_000]) {
+            assert_eq!(heavy(&app, length).await.len(), length);
+            let stats = app.stats("heavy");
+            assert!(
+                stats.entries < 10 && (10_000..=100_000).contains(&stats.bytes),
+                "{stats:?}"
+            );
+        }
+    }
+}
+
+/// Has no serde and no `PartialEq`.
+#[derive(Clone)]
+struct Compiled(Arc<()>);
+
+#[cached(ns = "compiled", tier = "local", ttl = "1h", cache = &app.cache, skip(app))]
+async fn compiled(app: &App) -> Compiled {
+    Compiled(Arc::default())
+}
+
+#[tokio::test]
+async fn the_local_tier_takes_any_value_and_leaves_redis_alone() {
+    let (fleet, app, _) = Fleet::of_two().await;
+    let before = app.round_trips();
+    assert!(Arc::ptr_eq(
+        &compiled(&app).await.0,
+        &compiled(&app).await.0
+    ));
+    assert_eq!(app.round_trips(), before);
+    app.flush().await;
+    assert_eq!(fleet.keys("value"), [""; 0]);
+}
+
+#[tokio::test]
+async fn dropping_the_cache_frees_its_values() {
+    let app = Fleet::new().instance().await;
+    let value = Arc::downgrade(&compiled(&app).await.0);
+    assert_eq!(value.strong_count(), 1);
+    drop(app);
+    eventually("the value is freed", async || value.strong_count() == 0).await;
+}
