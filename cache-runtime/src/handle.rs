@@ -6,7 +6,7 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -264,6 +264,7 @@ where
     /// Why Redis does not have the invalidation yet. It is queued, not lost.
     pub async fn set(&self, key: &K, value: V) -> Result<(), Error> {
         let binding = self.binding();
+        let began = Instant::now();
         // A repeat would drop the value that is stored next.
         let invalidated = self
             .cache
@@ -274,7 +275,7 @@ where
             Keyed(key).identity(binding, &mut identity);
             binding.miss(identity.finish(), &Keyed(key))
         };
-        miss.set(Self::ENCODING, Some(value)).await;
+        miss.set(Self::ENCODING, Some(value), began.elapsed()).await;
         invalidated
     }
 

@@ -27,6 +27,8 @@ pub(crate) struct Scope {
     pub(crate) mode: Mode,
     /// The innermost load.
     pub(crate) load: Option<Arc<Inherited>>,
+    /// Whether one of the loads has `tier = "redis"`, which must not be built from stale memory.
+    pub(crate) checks_tokens: bool,
     /// The invalidations of the outermost write.
     pub(crate) journal: Option<Arc<Mutex<Orders>>>,
 }

@@ -9,9 +9,16 @@ use crate::key::{Target, Targets};
 use crate::remote::Receipt;
 use crate::{Cache, Error};
 
+#[derive(Clone)]
+pub(super) struct Terms {
+    pub(super) cache: Cache,
+    /// The cache was the installed one, so whichever replaces it is meant as well.
+    pub(super) follows_install: bool,
+    pub(super) again_after: Duration,
+}
+
 struct Order {
-    cache: Cache,
-    again_after: Duration,
+    terms: Terms,
     targets: Targets,
 }
 
@@ -22,17 +29,15 @@ pub(crate) struct Orders(SmallVec<[Order; 1]>);
 pub(super) struct Posted(SmallVec<[(Cache, Option<Receipt>); 1]>);
 
 impl Orders {
-    pub(super) fn add(
-        &mut self,
-        cache: &Cache,
-        again_after: Duration,
-        targets: impl IntoIterator<Item = Target>,
-    ) {
-        let same = |order: &Order| order.cache.is(cache) && order.again_after == again_after;
+    pub(super) fn add(&mut self, terms: Terms, targets: impl IntoIterator<Item = Target>) {
+        let same = |Order { terms: other, .. }: &Order| {
+            other.cache.is(&terms.cache)
+                && (other.follows_install, other.again_after)
+                    == (terms.follows_install, terms.again_after)
+        };
         let index = self.0.iter().position(same).unwrap_or_else(|| {
             self.0.push(Order {
-                cache: cache.clone(),
-                again_after,
+                terms,
                 targets: Targets::default(),
             });
             self.0.len() - 1
@@ -42,22 +47,33 @@ impl Orders {
 
     pub(super) fn merge(&mut self, other: &Self) {
         for order in &other.0 {
-            self.add(
-                &order.cache,
-                order.again_after,
-                order.targets.iter().cloned(),
-            );
+            self.add(order.terms.clone(), order.targets.iter().cloned());
         }
     }
 
     /// All that is for one cache goes to Redis in one piece.
     pub(super) fn post(&self) -> Posted {
+        let installed = self
+            .0
+            .iter()
+            .any(|order| order.terms.follows_install)
+            .then(Cache::current);
         let mut posted = Posted(SmallVec::new());
-        for Order { cache, .. } in &self.0 {
+        for cache in self
+            .0
+            .iter()
+            .map(|order| &order.terms.cache)
+            .chain(&installed)
+        {
             if posted.0.iter().any(|(done, _)| done.is(cache)) {
                 continue;
             }
-            let orders = self.0.iter().filter(|order| order.cache.is(cache));
+            let is_installed = installed
+                .as_ref()
+                .is_some_and(|installed| installed.is(cache));
+            let orders = self.0.iter().filter(|order| {
+                order.terms.cache.is(cache) || (order.terms.follows_install && is_installed)
+            });
             let targets: Vec<_> = orders
                 .clone()
                 .flat_map(|order| order.targets.iter())
@@ -66,11 +82,10 @@ impl Orders {
             posted
                 .0
                 .push((cache.clone(), cache.instance().invalidate(&targets)));
-            for order in orders {
-                order
-                    .targets
+            for Order { terms, targets } in orders {
+                targets
                     .iter()
-                    .for_each(|target| cache.instance().repeat(target, order.again_after));
+                    .for_each(|target| cache.instance().repeat(target, terms.again_after));
             }
         }
         posted

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use tracing::Instrument;
 
 use super::Orders;
-use super::orders::Posted;
+use super::orders::{Posted, Terms};
 use crate::key::{KeyPart, MAX_PARTS, PartWriter, Path, Target};
 use crate::scope::Scope;
 use crate::site::Writer;
@@ -121,20 +121,19 @@ impl Write {
             if awaits_result {
                 targets.push(Target::Exactly(namespace));
             }
-            let successor = (!writer.own_cache)
-                .then(Cache::current)
-                .filter(|current| !current.is(&cache));
-            for cache in successor.iter().chain([&cache]) {
-                let again_after = cache
-                    .instance()
-                    .overrides(writer.usage.namespace)
-                    .again_after;
-                orders.add(
+            let again_after = cache
+                .instance()
+                .overrides(writer.usage.namespace)
+                .again_after
+                .unwrap_or(writer.again_after);
+            orders.add(
+                Terms {
                     cache,
-                    again_after.unwrap_or(writer.again_after),
-                    targets.iter().cloned(),
-                );
-            }
+                    follows_install: !writer.own_cache,
+                    again_after,
+                },
+                targets,
+            );
         }
         if std::mem::take(&mut self.is_outermost) {
             let inner = std::mem::take(&mut *self.journal.lock());
@@ -204,7 +203,12 @@ impl Cache {
         again_after: Duration,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         let mut orders = Orders::default();
-        orders.add(self, again_after, [Target::Overlapping(path)]);
+        let terms = Terms {
+            cache: self.clone(),
+            follows_install: false,
+            again_after,
+        };
+        orders.add(terms, [Target::Overlapping(path)]);
         if let Some(journal) = Scope::current().journal {
             journal.lock().merge(&orders);
         }

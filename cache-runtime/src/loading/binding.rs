@@ -145,7 +145,8 @@ impl Binding {
     #[inline(never)]
     fn hit_in_scope<V: Clone + 'static>(&self, key: KeyRef<'_>) -> Option<V> {
         let scope = Scope::current();
-        if scope.skips_cache() || matches!(scope.mode, Mode::Refresh(_)) {
+        let needs_redis = scope.checks_tokens && self.options.tier != Tier::Local;
+        if needs_redis || scope.skips_cache() || matches!(scope.mode, Mode::Refresh(_)) {
             return None;
         }
         self.serve(key, |entry| {

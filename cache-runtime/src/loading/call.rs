@@ -1,4 +1,4 @@
-//! A call that memory could not serve at once: who waits, and who loads.
+//! A call that memory could not serve at once, step by step.
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -9,19 +9,17 @@ use smallvec::SmallVec;
 use super::binding::{Binding, Paths};
 use super::finish::Running;
 use super::item::{Item, Why};
-use crate::background;
-use crate::clock::{LONGEST, Tick};
+use super::sharing::Patience;
+
+use crate::clock::Tick;
 use crate::instance::Shelf;
 use crate::key::{Key, Target};
-use crate::memory::{Basis, Entry, Flight, Inherited, Landing, Outcome, Signal, Ticket, Vouch};
+use crate::memory::{Entry, Inherited, Landing, Outcome, Ticket};
 use crate::remote::{Budget, Command};
 use crate::scope::{Mode, Scope};
 use crate::site::Tier;
 use crate::stats::Event;
 use crate::value::{Serde, Value};
-
-/// After this many loads of others have failed or overrun, a call runs its own.
-pub(super) const MAX_SETBACKS: usize = 2;
 
 /// What is left for the caller to do.
 pub(super) enum Next {
@@ -48,11 +46,14 @@ pub(super) struct Call {
     pub(super) scope: Scope,
     pub(super) items: SmallVec<[Item; 1]>,
     pub(super) serde: Option<Serde>,
-    ticket: Ticket,
+    pub(super) ticket: Ticket,
     pub(super) started: Instant,
     pub(super) budget: Budget,
     /// Turned off by the first failure.
     pub(super) uses_redis: bool,
+    /// For `tier = "redis"` and the calls nested in it. A message may be late, so they take nothing
+    /// from memory or from an earlier load without having seen for themselves that it is current.
+    pub(super) checks_tokens: bool,
     has_bad_key: bool,
     /// Made when the call leads its flights.
     pub(super) inherited: Option<Arc<Inherited>>,
@@ -61,14 +62,18 @@ pub(super) struct Call {
 
 impl Call {
     pub(super) fn new(binding: &Arc<Binding>) -> Box<Self> {
+        let scope = Scope::current();
+        let uses_redis = binding.instance.remote.is_some() && binding.options.tier != Tier::Local;
         Box::new(Self {
-            scope: Scope::current(),
+            checks_tokens: uses_redis
+                && (binding.options.tier == Tier::Redis || scope.checks_tokens),
+            scope,
             items: SmallVec::new(),
             serde: None,
             ticket: binding.freshness.ticket(),
             started: Instant::now(),
             budget: binding.instance.budget(),
-            uses_redis: binding.instance.remote.is_some() && binding.options.tier != Tier::Local,
+            uses_redis,
             has_bad_key: false,
             inherited: None,
             running: None,
@@ -109,7 +114,7 @@ impl Call {
             self.items
                 .iter_mut()
                 .for_each(|item| item.counts_as = Some(Event::Bypassed));
-            self.scope.load.iter().for_each(|outer| outer.spoil());
+
             return Next::Bypass;
         }
         if let Some(remote) = &self.binding.instance.remote {
@@ -118,14 +123,9 @@ impl Call {
         if let Mode::Refresh(_) = self.scope.mode {
             Box::pin(self.refresh()).await;
         }
-        let mut setbacks = if purpose == Purpose::Set {
-            MAX_SETBACKS
-        } else {
-            0
-        };
-        let mut deadline = None;
-        // Without a memory tier to be told of writes, each caller reads the stamps for itself.
-        let reads_first = self.binding.options.tier == Tier::Redis || purpose != Purpose::GetOrLoad;
+        let mut patience = Patience::default();
+        patience.is_over = purpose == Purpose::Set;
+        let reads_first = self.checks_tokens || purpose != Purpose::GetOrLoad;
         loop {
             self.look_in_memory(purpose);
             self.take_stamps();
@@ -137,13 +137,12 @@ impl Call {
                     .for_each(|index| self.items[index].counts_as = Some(Event::Miss));
                 return Next::Return;
             }
-            let waits = self.board(setbacks >= MAX_SETBACKS);
+            let waits = self.board(&mut patience);
             if waits.is_empty() {
                 break;
             }
-            match Box::pin(self.wait(waits, &mut deadline, error)).await {
-                Ok(setback) => setbacks += usize::from(setback),
-                Err(shared) => return Next::Fail(shared),
+            if let Err(shared) = Box::pin(self.wait(waits, &mut patience, error)).await {
+                return Next::Fail(shared);
             }
         }
         if !reads_first {
@@ -152,7 +151,7 @@ impl Call {
             self.read().await;
         }
         if self.uses_redis && !self.is_answered() {
-            Box::pin(self.claim(setbacks < MAX_SETBACKS)).await;
+            Box::pin(self.claim(!patience.is_over)).await;
         }
         if self.is_answered() {
             Next::Return
@@ -174,7 +173,7 @@ impl Call {
     }
 
     fn look_in_memory(&mut self, purpose: Purpose) {
-        if !self.binding.uses_memory || purpose == Purpose::Set {
+        if !self.binding.uses_memory || self.checks_tokens || purpose == Purpose::Set {
             return;
         }
         // The ticket says which writes this call must see, but entries age while it waits.
@@ -207,126 +206,9 @@ impl Call {
         }
     }
 
-    /// Leads a flight for every open item, or else for none and says what to wait for. A call that
-    /// waits thus holds nothing that another could be waiting for.
-    fn board(&mut self, regardless: bool) -> Vec<(usize, Signal)> {
-        let binding = Arc::clone(&self.binding);
-        let mut waits = Vec::new();
-        binding.shelf.flights.board(|board| {
-            for index in self.open().filter(|_| !regardless) {
-                let item = &self.items[index];
-                waits.extend(
-                    board
-                        .wait(&item.key, |flight| self.may_join(item, flight))
-                        .map(|signal| (index, signal)),
-                );
-            }
-            if !waits.is_empty() {
-                return;
-            }
-            let inherited = Arc::new(Inherited::new(binding.instance.id, self.scope.load.clone()));
-            let young_until = self.young_until(binding.freshness.now());
-            for item in self.items.iter_mut().filter(|item| item.is_open()) {
-                let basis = Basis {
-                    dependencies: item.own.clone(),
-                    young_until,
-                    vouch: Vouch::Instance,
-                };
-                board.lead(
-                    &item.key,
-                    item.flight
-                        .insert(Flight::new(basis, Arc::clone(&inherited))),
-                );
-            }
-            self.inherited = Some(inherited);
-        });
-        waits
-    }
-
     /// Until when a load that begins at `began` needs no heartbeat to be trusted.
     pub(super) fn young_until(&self, began: Tick) -> Tick {
         began + self.binding.instance.settings.max_staleness - crate::clock::RESOLUTION
-    }
-
-    /// Whether a load that began earlier than this call is still good by its tokens. With
-    /// `tier = "redis"` the call must have seen that for itself, since a message may be late.
-    fn agrees_with(&self, item: &Item, tokens: Option<u64>) -> bool {
-        self.binding.options.tier != Tier::Redis
-            || (self.uses_redis && tokens.is_some() && tokens == item.fingerprint())
-    }
-
-    fn may_join(&self, item: &Item, flight: &Flight) -> bool {
-        let is_current = |(began, tokens): &(Instant, Option<u64>)| {
-            *began > self.started || self.agrees_with(item, *tokens)
-        };
-        flight.admits(self.ticket) && flight.running.get().is_none_or(is_current)
-    }
-
-    /// Joining was a guess. Only now is it known what the result rests on.
-    fn may_take(&self, item: &Item, outcome: &Outcome) -> bool {
-        let basis = &outcome.entry.basis;
-        basis.admits(self.ticket)
-            && (outcome.began > self.started
-                || (basis.vouch != Vouch::Nobody && self.agrees_with(item, outcome.fingerprint)))
-    }
-
-    /// Says whether a load failed or overran, or gives the error to share.
-    async fn wait(
-        &mut self,
-        mut waits: Vec<(usize, Signal)>,
-        deadline: &mut Option<Instant>,
-        error: Option<TypeId>,
-    ) -> Result<bool, Value> {
-        waits.retain(|(index, _)| !self.answer_while_loading(*index));
-        let max_wait = self.binding.options.max_wait.min(LONGEST);
-        let left = deadline
-            .get_or_insert_with(|| Instant::now() + max_wait)
-            .saturating_duration_since(Instant::now());
-        let all_landed = async {
-            for (_, signal) in &waits {
-                signal.wait().await;
-            }
-        };
-        let _overrun = background::timeout(left, all_landed).await;
-
-        let mut setback = false;
-        for (index, signal) in waits {
-            match signal.get() {
-                Some(Landing::Value(outcome)) if self.may_take(&self.items[index], outcome) => {
-                    let event = if outcome.event == Event::Miss {
-                        Event::SharedLoad
-                    } else {
-                        outcome.event
-                    };
-                    self.answer(
-                        index,
-                        Outcome {
-                            event,
-                            ..outcome.clone()
-                        },
-                    );
-                }
-                Some(Landing::Error(outcome))
-                    if Some((*outcome.entry.value).type_id()) == error
-                        && self.may_take(&self.items[index], outcome) =>
-                {
-                    self.open()
-                        .for_each(|index| self.items[index].counts_as = Some(Event::SharedLoad));
-                    self.report(&outcome.entry);
-                    return Err(Arc::clone(&outcome.entry.value));
-                }
-                Some(Landing::Value(_) | Landing::LookAgain) => {}
-                Some(Landing::Error(_) | Landing::Failure) => setback = true,
-                None => {
-                    self.binding
-                        .shelf
-                        .flights
-                        .give_up_on(&self.items[index].key, max_wait);
-                    (*deadline, setback) = (None, true);
-                }
-            }
-        }
-        Ok(setback)
     }
 
     /// The item's old entry, if it is within the window and, as of now, not invalidated.
@@ -375,7 +257,7 @@ impl Call {
 
     /// Settles an item for this call, for the load that it is nested in, and for those who wait.
     pub(super) fn answer(&mut self, index: usize, outcome: Outcome) {
-        self.report(&outcome.entry);
+        self.report(index, &outcome.entry);
         let item = &mut self.items[index];
         item.counts_as = Some(outcome.event);
         item.answer = Some(Arc::clone(&outcome.entry.value));
@@ -387,7 +269,8 @@ impl Call {
         }
     }
 
-    pub(super) fn report(&self, entry: &Entry) {
+    pub(super) fn report(&mut self, index: usize, entry: &Entry) {
+        self.items[index].is_reported = true;
         if let Some(outer) = &self.scope.load {
             outer.absorb(self.binding.instance.id, entry);
         }
@@ -417,6 +300,12 @@ impl Drop for Call {
     fn drop(&mut self) {
         // Before the landing, so that whoever takes over finds the lease free.
         self.release(|_| true);
+        // Bypassed, dropped or a mere miss: what the outer body makes of that rests on no stamp.
+        if let Some(outer) = &self.scope.load
+            && !self.items.iter().all(|item| item.is_reported)
+        {
+            outer.spoil();
+        }
         let Shelf {
             flights, counters, ..
         } = &*self.binding.shelf;

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
-use super::call::{Call, MAX_SETBACKS};
+use super::call::Call;
 use super::item::{Item, mix};
-use super::read::{ask_tokens, token};
+use super::read::ask_tokens;
 use crate::background;
 use crate::clock::LONGEST;
-use crate::remote::{Answer, Command, LEASE_LIFE, Reply};
+use crate::memory::Dependency;
+use crate::remote::{Answer, Command, LEASE_LIFE, Remote, Reply};
 use crate::value::envelope;
 
 /// Stamps outlast their entry by this much, which covers the load and the write-back.
@@ -25,6 +26,9 @@ const LONGEST_CLAIMED_SPAN: Duration = Duration::from_secs(60);
 
 /// A claim is made again when others created a stamp or stored the entry first. Not for ever.
 const MAX_CLAIMS: usize = 8;
+
+/// The holder, and the one that takes over from it. Nobody queues behind a chain of failures.
+const MAX_HOLDERS: usize = 2;
 
 const FIRST_POLL: Duration = Duration::from_millis(1);
 const LONGEST_POLL: Duration = Duration::from_millis(10);
@@ -47,6 +51,23 @@ struct Claims {
     repairs: Vec<Command>,
 }
 
+/// Leases that have been asked for. If the answer never reaches the caller, they may be its own or
+/// another's, and only Redis can say.
+struct Bids {
+    remote: Arc<Remote>,
+    holder: u64,
+    leases: SmallVec<[Arc<str>; 1]>,
+}
+
+impl Drop for Bids {
+    fn drop(&mut self) {
+        if !self.leases.is_empty() {
+            self.remote
+                .release_if_held(self.leases.to_vec(), self.holder);
+        }
+    }
+}
+
 /// Where in a request a stamp is, and the token that it is expected to hold.
 type Guess = (usize, u64);
 
@@ -57,7 +78,7 @@ impl Call {
 
     /// Returns when the open items are this call's to load, if any are left.
     pub(super) async fn claim(&mut self, defers: bool) -> Option<()> {
-        let mut waits = if defers { 0 } else { MAX_SETBACKS };
+        let mut waits = 0;
         let mut repairs = Vec::new();
         for _ in 0..MAX_CLAIMS {
             let mut claims = self.claim_once(repairs).await?;
@@ -71,7 +92,7 @@ impl Call {
                     && self.items[taken.index].is_open()
                     && !self.answer_while_loading(taken.index)
             });
-            if !claims.taken.is_empty() && waits < MAX_SETBACKS {
+            if !claims.taken.is_empty() && waits < MAX_HOLDERS {
                 // Whoever waits holds no lease, so two batches cannot wait for each other.
                 self.release(|_| true);
                 let since = if waits == 0 {
@@ -99,7 +120,12 @@ impl Call {
     /// One round trip for the open items that have no lease yet.
     async fn claim_once(&mut self, mut commands: Vec<Command>) -> Option<Claims> {
         let life = self.claimed_span() + STAMP_SLACK;
-        let holder = rand::random();
+        let remote = Arc::clone(self.binding.instance.remote.as_ref()?);
+        let mut bids = Bids {
+            remote,
+            holder: rand::random(),
+            leases: SmallVec::new(),
+        };
         let mut by_stamp = foldhash::HashMap::<usize, Guess>::default();
         let mut plans = SmallVec::<[(usize, SmallVec<[Guess; 2]>, usize); 1]>::new();
         for index in self.open() {
@@ -108,7 +134,7 @@ impl Call {
                 continue;
             }
             let sighting = item.sighting.as_mut()?;
-            let guess = |(on, stored): (&crate::memory::Dependency, &Option<u64>)| {
+            let guess = |(on, stored): (&Dependency, &Option<u64>)| {
                 *by_stamp
                     .entry(Arc::as_ptr(&on.stamp).addr())
                     .or_insert_with(|| {
@@ -127,14 +153,12 @@ impl Call {
             let term = guesses
                 .iter()
                 .fold(sighting.term, |term, (_, token)| mix(term, *token));
-            // Noted before it is asked for, so that it is released if the caller is dropped now.
-            let lease = sighting
-                .lease
-                .insert(self.binding.freshness.names.lease(&sighting.key, term));
+            let lease = self.binding.freshness.names.lease(&sighting.key, term);
+            bids.leases.push(Arc::clone(&lease));
             plans.push((index, guesses, commands.len()));
             commands.push(Command::Create {
-                key: Arc::clone(lease),
-                token: holder,
+                key: lease,
+                token: bids.holder,
                 life: LEASE_LIFE,
             });
             commands.push(Command::Peek(Arc::clone(&sighting.key)));
@@ -143,23 +167,19 @@ impl Call {
 
         let mut claims = Claims::default();
         let mut releases = Vec::new();
-        for (index, guesses, at) in plans {
+        for ((index, guesses, at), lease) in plans.into_iter().zip(bids.leases.drain(..)) {
             let item = &mut self.items[index];
             let guessed_right = note_stamps(item, &guesses, &answers, &mut claims.repairs);
-            match (token(&answers[at]), guessed_right) {
-                (None, true) => {}
+            match (answers[at].token(), guessed_right) {
+                (None, true) => item.sighting(&self.binding).lease = Some(lease),
                 (Some(holder), true) => claims.taken.push(Taken {
                     index,
-                    lease: item.take_lease()?,
+                    lease,
                     holder,
                 }),
                 (other, false) => {
                     claims.misnamed = true;
-                    releases.extend(
-                        item.take_lease()
-                            .filter(|_| other.is_none())
-                            .map(Command::Delete),
-                    );
+                    releases.extend(other.is_none().then_some(Command::Delete(lease)));
                 }
             }
             claims.appeared |= item.has_appeared(&answers[at + 1]);
@@ -167,7 +187,7 @@ impl Call {
                 item.note_undecodable(&self.binding);
             }
         }
-        self.binding.instance.remote.as_ref()?.tell(releases);
+        bids.remote.tell(releases);
         Some(claims)
     }
 
@@ -221,9 +241,9 @@ impl Call {
             let is_void =
                 stamps
                     .iter()
-                    .map(token)
+                    .map(Answer::token)
                     .ne(item.sighting.as_ref()?.stored.iter().copied());
-            Some(token(holder) == Some(lease.holder) && !is_void && !item.has_appeared(entry))
+            Some(holder.token() == Some(lease.holder) && !is_void && !item.has_appeared(entry))
         };
         taken.iter().map(is_held).collect()
     }

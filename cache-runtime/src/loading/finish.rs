@@ -83,6 +83,7 @@ impl Call {
         });
         Scope {
             load: self.inherited.clone(),
+            checks_tokens: self.checks_tokens || self.scope.checks_tokens,
             ..self.scope.clone()
         }
     }
@@ -313,7 +314,7 @@ impl Call {
         for index in self.open() {
             let outcome =
                 self.outcome(&self.items[index], &running, Arc::clone(&error), Tick::PAST);
-            self.report(&outcome.entry);
+            self.report(index, &outcome.entry);
             let item = &mut self.items[index];
             if let Some(flight) = item.flight.take() {
                 let landing = || {

@@ -42,7 +42,7 @@ pub(super) struct Sighting {
     pub(super) refused: Option<u64>,
     /// Changes the name of the lease, to get past a holder that has had its time.
     pub(super) term: u64,
-    /// A lease that this call holds, or may hold.
+    /// A lease that this call holds.
     pub(super) lease: Option<Arc<str>>,
     pub(super) waited: bool,
 }
@@ -59,6 +59,8 @@ pub(super) struct Item {
     pub(super) why: Why,
     pub(super) answer: Option<Value>,
     pub(super) counts_as: Option<Event>,
+    /// Whether the load that the call is nested in knows what the result rests on.
+    pub(super) is_reported: bool,
 }
 
 /// Order matters and equal tokens do not cancel out. The inputs are random, so nothing stronger is needed.
@@ -78,6 +80,7 @@ impl Item {
             why: Why::Absent,
             answer: None,
             counts_as: None,
+            is_reported: false,
         }
     }
 

@@ -13,6 +13,7 @@ mod hooks;
 mod item;
 mod lifetime;
 mod read;
+mod sharing;
 mod single;
 
 pub use batch::{Batch, BatchMap};

@@ -24,13 +24,6 @@ struct Find {
     stale_window: Duration,
 }
 
-pub(super) fn token(answer: &Answer) -> Option<u64> {
-    match answer.reply {
-        Reply::Token(token) => Some(token),
-        _ => None,
-    }
-}
-
 pub(super) fn ask_tokens(dependencies: &[Dependency]) -> impl Iterator<Item = Command> {
     dependencies
         .iter()
@@ -43,7 +36,7 @@ pub(super) fn are_current(
     answers: &mut impl Iterator<Item = Answer>,
 ) -> bool {
     let is_current = |(on, answer): (&Dependency, Answer)| {
-        token(&answer).map(|token| token ^ answer.server) == Some(on.token)
+        answer.token().map(|token| token ^ answer.server) == Some(on.token)
     };
     dependencies
         .iter()
@@ -103,7 +96,7 @@ impl Call {
                 None
             };
             for (position, answer) in (0..item.own.len()).zip(&mut answers) {
-                item.note_token(position, token(&answer), answer.server);
+                item.note_token(position, answer.token(), answer.server);
             }
             // Redis may know of a write whose message is still on its way.
             let differs = |old: &mut Entry| {

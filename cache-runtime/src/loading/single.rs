@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::binding::{Arguments, Binding};
 use super::call::{Call, Next, Purpose};
@@ -116,7 +117,9 @@ impl<V: Clone + Send + Sync + 'static> Miss<V> {
         self.into_answer()
     }
 
-    pub(crate) async fn set(mut self, encoding: Encoding<V>, value: V) {
+    /// `waited` is what Redis has already cost the caller.
+    pub(crate) async fn set(mut self, encoding: Encoding<V>, value: V, waited: Duration) {
+        self.call.budget.charge(waited);
         if let Next::Load = self.call.prepare(Purpose::Set, encoding, None).await {
             self.call.begin();
             self.succeed(

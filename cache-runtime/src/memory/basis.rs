@@ -102,6 +102,10 @@ impl Inherited {
         }
     }
 
+    pub(super) fn and_outer(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |load| load.outer.as_deref())
+    }
+
     /// The body has read something that no stamp covers.
     pub(crate) fn spoil(&self) {
         self.gathered.lock().vouch = Vouch::Nobody;
@@ -135,8 +139,10 @@ impl Inherited {
 
     /// Lets callers see, before they join, that an inner load has been overtaken by a write.
     pub(crate) fn watch(&self, instance: u64, inner: &Dependencies) {
-        let chain = std::iter::successors(Some(self), |load| load.outer.as_deref());
-        for load in chain.take_while(|load| load.instance == instance) {
+        for load in self
+            .and_outer()
+            .take_while(|load| load.instance == instance)
+        {
             let watched = &mut load.gathered.lock().watched;
             if watched.len() < MAX_DEPENDENCIES {
                 watched.extend(inner.iter().map(|on| Arc::clone(&on.stamp)));

@@ -36,6 +36,11 @@ impl Flight {
         })
     }
 
+    pub(crate) fn encloses(&self, load: &Inherited) -> bool {
+        load.and_outer()
+            .any(|load| std::ptr::eq(load, &raw const *self.inherited))
+    }
+
     pub(crate) fn admits(&self, ticket: Ticket) -> bool {
         self.basis.admits(ticket) && self.inherited.survived(ticket.last_kill)
     }
@@ -83,6 +88,12 @@ impl Board {
         let must_wait =
             line.running.len() >= MAX_RUNNING || line.running.iter().any(|flight| may_join(flight));
         must_wait.then(|| Arc::clone(line.signal.get_or_insert_default()))
+    }
+
+    pub(crate) fn has(&self, key: &Key, wanted: impl Fn(&Flight) -> bool) -> bool {
+        self.0
+            .get(key)
+            .is_some_and(|line| line.running.iter().any(|flight| wanted(flight)))
     }
 
     /// The flight must be landed, whatever happens to its caller.

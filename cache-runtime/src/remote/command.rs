@@ -91,6 +91,13 @@ pub(crate) struct Answer {
 }
 
 impl Answer {
+    pub(crate) fn token(&self) -> Option<u64> {
+        match self.reply {
+            Reply::Token(token) => Some(token),
+            _ => None,
+        }
+    }
+
     pub(crate) fn refusal(&self) -> Option<&Error> {
         match &self.reply {
             Reply::Refused(error) => Some(error),

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Instant;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
@@ -24,12 +25,15 @@ const MAX_TRIPS: usize = 4;
 /// Past this, write-backs are dropped and not queued.
 const MAX_UNSENT_BYTES: usize = 64 << 20;
 
-pub(super) type Answers = Result<Vec<Answer>, Error>;
+type Answers = Result<Vec<Answer>, Error>;
+
+/// With the moment at which they came.
+type Answered = (Answers, Instant);
 
 pub(super) struct Request {
     commands: Vec<Command>,
     /// `None` for a write-back or a release, which nobody waits for.
-    caller: Option<oneshot::Sender<Answers>>,
+    caller: Option<oneshot::Sender<Answered>>,
     _unsent: Option<Unsent>,
 }
 
@@ -86,7 +90,7 @@ pub(super) struct Lanes {
 }
 
 impl Remote {
-    pub(super) fn ask(self: &Arc<Self>, commands: Vec<Command>) -> oneshot::Receiver<Answers> {
+    pub(super) fn ask(self: &Arc<Self>, commands: Vec<Command>) -> oneshot::Receiver<Answered> {
         let (caller, answers) = oneshot::channel();
         self.submit(Request {
             commands,
@@ -119,7 +123,7 @@ impl Remote {
     }
 
     /// Each receiver is answered after all that its lane holds now.
-    pub(super) fn mark_lanes(self: &Arc<Self>) -> Vec<oneshot::Receiver<Answers>> {
+    pub(super) fn mark_lanes(self: &Arc<Self>) -> Vec<oneshot::Receiver<Answered>> {
         let lanes = self.lanes.by_runtime.read().clone();
         let mark = |(_, lane): (Id, Arc<Lane>)| {
             let (caller, passed) = oneshot::channel();
@@ -254,14 +258,14 @@ impl Driver {
     }
 
     fn hand_out(&self, (requests, answers): (Vec<Request>, Answers)) {
-        let mut answers = answers.map(Vec::into_iter);
+        let (mut answers, now) = (answers.map(Vec::into_iter), Instant::now());
         for request in requests {
             let own = match &mut answers {
                 Ok(answers) => Ok(answers.take(request.commands.len()).collect::<Vec<_>>()),
                 Err(error) => Err(error.clone()),
             };
             if let Some(caller) = request.caller {
-                let _gone = caller.send(own);
+                let _gone = caller.send((own, now));
             } else if let Err(error) = own.and_then(|own| all_accepted(&own)) {
                 self.remote.note_loss(&error);
             }

@@ -1,6 +1,7 @@
 //! The Redis tier as the rest of the cache sees it: requests that fail within a budget, and
 //! invalidations that do not fail.
 
+mod budget;
 mod command;
 mod delivery;
 mod health;
@@ -15,11 +16,13 @@ mod transport;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::RwLock;
 use tokio::sync::SetOnce;
 
+pub(crate) use budget::Budget;
+use budget::Overrun;
 pub(crate) use command::{Answer, Command, Reply, all_accepted};
 use health::{Health, Link, Status};
 use lanes::Lanes;
@@ -50,23 +53,6 @@ pub(crate) struct Credentials {
     pub(crate) sentinel_password: Option<String>,
     pub(crate) tls_ca: Option<Vec<u8>>,
     pub(crate) tls_identity: Option<(Vec<u8>, Vec<u8>)>,
-}
-
-/// How much longer one call may wait for Redis, over all its round trips.
-#[derive(Clone, Copy)]
-pub(crate) struct Budget(Duration);
-
-impl Budget {
-    pub(crate) fn new(timeout: Duration) -> Self {
-        Self(timeout)
-    }
-
-    async fn spend<T>(&mut self, on: impl Future<Output = T>) -> Result<T, Error> {
-        let began = Instant::now();
-        let result = background::timeout(self.0, on).await;
-        self.0 = self.0.saturating_sub(began.elapsed());
-        result.map_err(|_| Error::timeout())
-    }
 }
 
 /// An invalidation that has been queued.
@@ -143,8 +129,8 @@ impl Remote {
     pub(crate) async fn connected(&self, budget: &mut Budget) {
         if !self.health.is_usable() && self.health.link() == Link::Connecting {
             let settled = self.status_when(|status| status.link != Link::Connecting);
-            if budget.spend(settled).await.is_err() {
-                self.health.stall();
+            if let Err(overrun) = budget.spend(settled, |_| None).await {
+                self.stalled(&overrun);
             }
         }
     }
@@ -167,9 +153,40 @@ impl Remote {
         if let Some(number) = doubt.filter(|number| *number > *self.outbox.delivered.borrow()) {
             Box::pin(self.deleted(Receipt(number), budget)).await?;
         }
-        let answers = budget.spend(self.ask(commands)).await;
-        let answers = answers.and_then(|answers| answers.unwrap_or_else(|_| Err(disconnected())));
-        answers.inspect_err(|error| self.health.trip(error))
+        match budget
+            .spend(self.ask(commands), |reply| Some(reply.as_ref().ok()?.1))
+            .await
+        {
+            Ok(Ok((answers, _))) => answers,
+            Ok(Err(_)) => Err(disconnected()),
+            Err(Overrun { blames_redis: true }) => Err(Error::timeout()),
+            Err(Overrun {
+                blames_redis: false,
+            }) => return Err(Error::timeout()),
+        }
+        .inspect_err(|error| self.health.trip(error))
+    }
+
+    fn stalled(&self, overrun: &Overrun) -> Error {
+        if overrun.blames_redis {
+            self.health.stall();
+        }
+        Error::timeout()
+    }
+
+    /// Asks on the caller's lane, where the question comes after the claim.
+    pub(crate) fn release_if_held(self: &Arc<Self>, leases: Vec<Arc<str>>, holder: u64) {
+        let asked = self.ask(leases.iter().cloned().map(Command::Token).collect());
+        let remote = Arc::clone(self);
+        background::runtime().spawn(async move {
+            if let Ok((Ok(answers), _)) = asked.await {
+                let held = leases
+                    .into_iter()
+                    .zip(answers)
+                    .filter(|(_, answer)| answer.token() == Some(holder));
+                remote.tell(held.map(|(lease, _)| Command::Delete(lease)).collect());
+            }
+        });
     }
 
     /// For how long Redis may have been refusing other instances' deletes, for all we know.
@@ -203,11 +220,8 @@ impl Remote {
                 status = self.status_when(|status| matches!(status.link, Link::Down(_))) => status.link,
             }
         };
-        match budget
-            .spend(outcome)
-            .await
-            .inspect_err(|_| self.health.stall())?
-        {
+        let link = budget.spend(outcome, |_| None).await;
+        match link.map_err(|overrun| self.stalled(&overrun))? {
             Link::Down(error) => Err(error),
             Link::Up | Link::Connecting => Ok(()),
         }
@@ -236,9 +250,12 @@ impl Remote {
         let losses = self.lanes.losses.lock().0;
         let receipt = Receipt(self.outbox.last_posted());
         let marks = futures_util::future::join_all(self.mark_lanes());
-        let mut budget = Budget(self.topology.patience());
+        let mut budget = Budget::new(self.topology.patience());
         self.delivered(receipt, &mut budget).await?;
-        budget.spend(marks).await?;
+        budget
+            .spend(marks, |_| None)
+            .await
+            .map_err(|_| Error::timeout())?;
         match self.lanes.losses.lock().clone() {
             (count, Some(error)) if count > losses => Err(error),
             _ => Ok(()),
@@ -255,7 +272,7 @@ impl Remote {
             return Err(error);
         }
         let answers = self.ask(self.every_kind_of_request()).await;
-        all_accepted(&answers.map_err(|_| disconnected())??)?;
+        all_accepted(&answers.map_err(|_| disconnected())?.0?)?;
         while !self.health.is_usable() {
             let from = self.health.usable_from();
             let pause = Tick::now().until(from);

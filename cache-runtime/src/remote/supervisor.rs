@@ -22,6 +22,9 @@ const CHORE_INTERVAL: Duration = Duration::from_millis(50);
 /// too, and has delivered the invalidations that it queued.
 const SETTLING_TIME: Duration = LONGEST_BACKOFF.saturating_add(LONGEST_HEARTBEAT_INTERVAL);
 
+/// The same after a silent outage, in which another's attempt can hang for two seconds.
+const SETTLING_TIME_AFTER_SILENCE: Duration = Duration::from_millis(2250);
+
 pub(super) struct Backoff(Duration);
 
 impl Backoff {
@@ -47,7 +50,7 @@ pub(super) async fn run(remote: Arc<Remote>) {
         finder: Finder::new(Arc::clone(&remote.topology)),
         remote: Arc::clone(&remote),
         servers: Vec::new(),
-        first_attempt: true,
+        settling: Duration::ZERO,
         backoff: Backoff::new(),
     };
     tokio::select! {
@@ -72,7 +75,8 @@ struct Supervisor {
     finder: Finder,
     /// The identities of the servers that have our recent deletes.
     servers: Vec<u64>,
-    first_attempt: bool,
+    /// For how long Redis is left unread once the link is back.
+    settling: Duration,
     backoff: Backoff,
 }
 
@@ -86,6 +90,12 @@ impl Supervisor {
             };
             *remote.layout.write() = None;
             remote.health.report(&error);
+            let was_silent = error.kind() == ErrorKind::Timeout;
+            self.settling = self.settling.max(if was_silent {
+                SETTLING_TIME_AFTER_SILENCE
+            } else {
+                SETTLING_TIME
+            });
             // A connection that was cut can be back within a caller's timeout.
             let blip = remote.health.link() == Link::Up && error.kind() == ErrorKind::Unreachable;
             remote.health.lose(if blip {
@@ -93,20 +103,21 @@ impl Supervisor {
             } else {
                 Link::Down(error)
             });
-            self.first_attempt = false;
+
             tokio::select! {
-                biased;
-                () = remote.closing.wait() => {
-                    if remote.outbox.last_posted() == *remote.outbox.delivered.borrow() {
-                        return;
-                    }
-                    if last_try {
-                        return tracing::warn!("the cache was dropped with invalidations that never reached Redis");
-                    }
-                }
-                () = remote.health.check_now.notified() => {}
-                () = self.backoff.wait() => {}
-            }
+                            biased;
+                            () = remote.closing.wait() => {
+                                if remote.outbox.last_posted() == *remote.outbox.delivered.borrow() {
+                                    return;
+                                }
+                                if last_try {
+                                    return tracing::warn!("the cache was dropped with invalidations that never reached Redis");
+                                }
+                            }
+                            () = remote.health.check_now.notified() => {}
+                            () = std::future::ready(()), if was_silent => {}
+            () = self.backoff.wait() => {}
+                        }
         }
     }
 
@@ -123,9 +134,7 @@ impl Supervisor {
         *remote.layout.write() = Some(layout);
         delivery::deliver_pending(remote, &connections).await?;
         let subscriber = subscription::subscribe(remote, &proofs).await;
-        if !self.first_attempt {
-            remote.health.hold(SETTLING_TIME);
-        }
+        remote.health.hold(std::mem::take(&mut self.settling));
         remote.health.passed_check(sent);
 
         tokio::select! {
