@@ -10,8 +10,10 @@ macro_rules! pages {
 
 pages! {
     readme: "../README.md",
+    configuration: "configuration.md",
     guide: "guide.md",
     migrating: "migrating.md",
+    observability: "observability.md",
     operations: "operations.md",
     recipes: "recipes.md",
 }
