@@ -69,6 +69,11 @@ impl PartWriter {
         &self.text
     }
 
+    /// The number of parts.
+    pub(crate) fn len(&self) -> usize {
+        self.text.bytes().filter(|byte| *byte == b':').count()
+    }
+
     /// Anything but a scalar ends the path.
     #[inline]
     pub(super) fn push<T: Serialize + ?Sized>(&mut self, value: &T) {

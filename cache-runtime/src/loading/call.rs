@@ -12,7 +12,6 @@ use super::item::{Item, Why};
 use super::sharing::Patience;
 
 use crate::clock::Tick;
-use crate::instance::Shelf;
 use crate::key::{Key, Target};
 use crate::memory::{Entry, Inherited, Landing, Outcome, Ticket};
 use crate::remote::{Budget, Command};
@@ -114,7 +113,6 @@ impl Call {
             self.items
                 .iter_mut()
                 .for_each(|item| item.counts_as = Some(Event::Bypassed));
-
             return Next::Bypass;
         }
         if let Some(remote) = &self.binding.instance.remote {
@@ -138,25 +136,26 @@ impl Call {
                 return Next::Return;
             }
             let waits = self.board(&mut patience);
-            if waits.is_empty() {
-                break;
+            if !waits.is_empty() {
+                match Box::pin(self.wait(waits, &mut patience, error)).await {
+                    Ok(()) => continue,
+                    Err(shared) => return Next::Fail(shared),
+                }
             }
-            if let Err(shared) = Box::pin(self.wait(waits, &mut patience, error)).await {
-                return Next::Fail(shared);
+            if !reads_first {
+                // A load may have landed between the last look and boarding.
+                self.look_in_memory(purpose);
+                self.read().await;
             }
-        }
-        if !reads_first {
-            // A load may have landed between the last look and boarding.
-            self.look_in_memory(purpose);
-            self.read().await;
-        }
-        if self.uses_redis && !self.is_answered() {
-            Box::pin(self.claim(!patience.is_over)).await;
-        }
-        if self.is_answered() {
-            Next::Return
-        } else {
-            Next::Load
+            if self.uses_redis && !self.is_answered() {
+                Box::pin(self.claim(&mut patience)).await;
+            }
+            match self.items.iter().find(|item| item.is_open()) {
+                None => return Next::Return,
+                Some(item) if item.flight.is_some() => return Next::Load,
+                // It left its flights to wait for another instance.
+                Some(_) => {}
+            }
         }
     }
 
@@ -294,35 +293,37 @@ impl Call {
             remote.tell(releases);
         }
     }
+
+    /// Gives up all that others could be waiting for.
+    pub(super) fn step_aside(&mut self) {
+        // Before the landing, so that whoever takes over finds the lease free.
+        self.release(|_| true);
+        let landing = || {
+            if std::thread::panicking() {
+                Landing::Failure
+            } else {
+                Landing::LookAgain
+            }
+        };
+        for item in &mut self.items {
+            if let Some(flight) = item.flight.take() {
+                self.binding.shelf.flights.land(&item.key, &flight, landing);
+            }
+        }
+    }
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
-        // Before the landing, so that whoever takes over finds the lease free.
-        self.release(|_| true);
         // Bypassed, dropped or a mere miss: what the outer body makes of that rests on no stamp.
         if let Some(outer) = &self.scope.load
             && !self.items.iter().all(|item| item.is_reported)
         {
             outer.spoil();
         }
-        let Shelf {
-            flights, counters, ..
-        } = &*self.binding.shelf;
-        for item in &self.items {
-            if let Some(flight) = &item.flight {
-                let landing = || {
-                    if std::thread::panicking() {
-                        Landing::Failure
-                    } else {
-                        Landing::LookAgain
-                    }
-                };
-                flights.land(&item.key, flight, landing);
-            }
-            if let Some(event) = item.counts_as {
-                counters.count(event);
-            }
+        self.step_aside();
+        for event in self.items.iter().filter_map(|item| item.counts_as) {
+            self.binding.shelf.counters.count(event);
         }
     }
 }

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use super::call::Call;
 use super::item::{Item, mix};
 use super::read::ask_tokens;
+use super::sharing::Patience;
 use crate::background;
 use crate::clock::LONGEST;
 use crate::memory::Dependency;
@@ -76,9 +77,9 @@ impl Call {
         self.binding.lifetimes.span().min(LONGEST_CLAIMED_SPAN)
     }
 
-    /// Returns when the open items are this call's to load, if any are left.
-    pub(super) async fn claim(&mut self, defers: bool) -> Option<()> {
-        let mut waits = 0;
+    /// Returns when the open items are this call's to load, or it has stepped aside and must board again.
+    pub(super) async fn claim(&mut self, patience: &mut Patience) -> Option<()> {
+        let defers = !patience.is_over;
         let mut repairs = Vec::new();
         for _ in 0..MAX_CLAIMS {
             let mut claims = self.claim_once(repairs).await?;
@@ -92,20 +93,20 @@ impl Call {
                     && self.items[taken.index].is_open()
                     && !self.answer_while_loading(taken.index)
             });
-            if !claims.taken.is_empty() && waits < MAX_HOLDERS {
-                // Whoever waits holds no lease, so two batches cannot wait for each other.
-                self.release(|_| true);
-                let since = if waits == 0 {
+            if !claims.taken.is_empty() && patience.holders < MAX_HOLDERS {
+                let since = if patience.holders == 0 {
                     self.started
                 } else {
                     Instant::now()
                 };
-                self.outwait(
-                    claims.taken,
-                    since + self.binding.options.max_wait.min(LONGEST),
-                )
-                .await?;
-                waits += 1;
+                let deadline = since + self.binding.options.max_wait.min(LONGEST);
+                patience.holders += 1;
+                // A batch that waits holds nothing, so it cannot deadlock or hold up its other ids.
+                if self.open().count() > 1 {
+                    self.step_aside();
+                    return self.outwait(claims.taken, deadline).await;
+                }
+                self.outwait(claims.taken, deadline).await?;
                 self.read().await?;
             } else if !claims.misnamed {
                 break;

@@ -51,12 +51,19 @@ impl Arguments for CallOf<'_> {
         for argument in parts.arguments {
             argument.write_identity(key);
         }
-        // A function's default path follows from its arguments, but not so that of its namesakes.
-        if reader.name.is_some() || !parts.key.is_empty() {
-            key.push(self.path(binding).as_str());
+        // A function's path follows from its arguments and its key, but not so that of its namesakes.
+        let mut spelled = 0;
+        if reader.name.is_some() {
+            let path = self.path(binding);
+            key.push(path.as_str());
+            spelled = path.len();
         }
-        for path in parts.depends_on {
-            key.push(PartWriter::of(path).as_str());
+        // Whole, since a key may name what is skipped, and a path stops short of a struct.
+        for part in parts.key.iter().skip(spelled) {
+            part.write_identity(key);
+        }
+        for part in parts.depends_on.iter().copied().flatten() {
+            part.write_identity(key);
         }
     }
 

@@ -26,6 +26,8 @@ const MAX_PARTIAL_ROUNDS: usize = 2;
 pub(super) struct Patience {
     /// The call loads whatever others are doing.
     pub(super) is_over: bool,
+    /// How many holders of a lease it has waited for.
+    pub(super) holders: usize,
     failures: usize,
     overruns: usize,
     partial_rounds: usize,

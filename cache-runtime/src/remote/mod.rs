@@ -319,7 +319,8 @@ impl Remote {
             errors: self.health.errors(),
             round_trips: self.lanes.round_trips.load(Relaxed),
             breaker_open: !self.health.is_usable(),
-            subscribed: self.freshness.ticket().listening,
+            subscribed: self.freshness.ticket().listening
+                && self.health.status.borrow().deaf.is_none(),
             invalidations_pending,
         }
     }

@@ -15,6 +15,9 @@ use super::{Layout, errors};
 use crate::remote::{Answer, Command};
 use crate::{Error, ErrorKind};
 
+/// A connection never shrinks its buffer, so one that has read more than this at once is replaced.
+const MAX_KEPT_BUFFER: usize = 16 << 20;
+
 /// Who a server is, or why it does not say.
 type Identity = Result<u64, Error>;
 
@@ -161,7 +164,13 @@ impl Connections {
         } = self.node(layout, address).await?;
         let request = connection.send_packed_commands(pipeline, 0, pipeline.len());
         let values = within(self.topology.patience(), "a request", request).await;
-        Ok((values.inspect_err(|_| self.forget(address))?, server))
+        if !values
+            .as_ref()
+            .is_ok_and(|values| wire::longest_string(values) <= MAX_KEPT_BUFFER)
+        {
+            self.forget(address);
+        }
+        Ok((values?, server))
     }
 
     /// One answer for each command. Those for one node keep their order, except that reads of whole

@@ -74,6 +74,16 @@ pub(super) fn read(command: &Command, value: Value, sharded: bool) -> Reply {
     }
 }
 
+/// The longest string in a reply, which is what the connection had to buffer.
+pub(super) fn longest_string(values: &[Value]) -> usize {
+    let of = |value: &Value| match value {
+        Value::BulkString(bytes) => bytes.len(),
+        Value::Array(values) => longest_string(values),
+        _ => 0,
+    };
+    values.iter().map(of).max().unwrap_or_default()
+}
+
 /// The commands for a server that has all the keys. Their reads become one `MGET` at the end, in
 /// which a key that many want, such as a namespace's stamp, stands once.
 pub(super) struct Merged {
