@@ -3,6 +3,7 @@
 //! Failing open hides a dead cache, so these tests count loads and hits as well as compare values.
 
 mod batches;
+mod configuration;
 mod counts;
 mod delivery;
 mod fleet;

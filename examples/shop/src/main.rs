@@ -32,16 +32,12 @@ async fn main() -> anyhow::Result<()> {
     let scratch = tempfile::TempDir::with_prefix("shop-")?;
     let (database_url, prefix) = match env::var("DATABASE_URL") {
         Ok(url) if !url.is_empty() => (url, "shop".to_owned()),
-        // Instances with one prefix share entries, so a database of our own needs its own prefix.
-        _ => (
-            format!("sqlite://{}/shop.db?mode=rwc", scratch.path().display()),
-            scratch
-                .path()
-                .file_name()
-                .unwrap_or_default()
-                .display()
-                .to_string(),
-        ),
+        _ => {
+            let url = format!("sqlite://{}/shop.db?mode=rwc", scratch.path().display());
+            // Instances with one prefix share entries, so a private database needs its own.
+            let name = scratch.path().file_name().unwrap_or_default();
+            (url, name.display().to_string())
+        }
     };
     let db = shop::database::open(&database_url).await;
     let db = db.context("cannot open the database")?;

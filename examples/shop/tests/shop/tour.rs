@@ -17,6 +17,7 @@ fn tour(variables: &[(&str, &str)]) -> String {
         // A busy machine must not turn a hit into a miss.
         .env("CACHE_RUNTIME_TIMEOUT", "10s")
         .env("CACHE_RUNTIME_MAX_STALENESS", "30s")
+        .env("CACHE_RUNTIME_NS_USER_AGAIN_AFTER", "0s")
         .envs(variables.iter().copied())
         .output()
         .unwrap();
