@@ -125,9 +125,17 @@ fn run_tasks(callers: u64, caller: &dyn Fn(u64) -> BoxFuture<'static, Sample>) -
     Sample::side_by_side(samples.into_iter().map(Result::unwrap))
 }
 
-/// Makes the calls numbered `0..count`, many at a time.
+/// Makes the calls numbered `0..count`, many at a time and untimed.
 pub fn fill<F: Future + Send>(count: u64, call: impl Fn(u64) -> F + Copy + Send + 'static) {
-    on_tasks(count.min(256), Budget::Calls(count), call);
+    const CALLERS: usize = 256;
+    let caller = move |index| async move {
+        for number in (index..count).step_by(CALLERS) {
+            let future = call(number);
+            future.await;
+        }
+        Sample::default()
+    };
+    run_tasks(CALLERS as u64, &|index| caller(index).boxed());
 }
 
 pub fn block_on<F: Future>(future: F) -> F::Output {

@@ -138,10 +138,10 @@ pub fn conditions(settings: &Settings) -> String {
     };
     format!(
         "{processor}, {cores} cores, {} on {}; Rust {rust}; Redis {redis} on the same machine; \
-         {} alternating rounds of {length}.",
+         {} of {length}.",
         std::env::consts::OS,
         std::env::consts::ARCH,
-        settings.rounds,
+        several(settings.rounds as u64, "alternating round"),
     )
 }
 
@@ -183,6 +183,7 @@ pub fn bytes(size: f64) -> String {
 fn scaled(value: f64, units: &[&str]) -> String {
     match units {
         [_, larger @ ..] if value >= 999.5 && !larger.is_empty() => scaled(value / 1000.0, larger),
+        [unit @ (" ns" | " B"), ..] => format!("{value:.0}{unit}"),
         _ => figure(value) + units[0],
     }
 }

@@ -126,11 +126,17 @@ impl Side {
             let after = cache.stats().namespace(ns);
             let counted = served.count(&after) - served.count(&before);
             let expected = sample.calls * items;
+            assert_eq!(
+                after.redis_errors, before.redis_errors,
+                "{name}: Redis errors"
+            );
+            assert_eq!(
+                after.unshared, before.unshared,
+                "{name}: values kept from Redis"
+            );
             assert!(
-                counted.abs_diff(expected) * 100 <= expected
-                    && after.redis_errors == before.redis_errors
-                    && after.unshared == before.unshared,
-                "{name}: {counted} of {expected} served by {served:?}\n{before:?}\n{after:?}"
+                counted.abs_diff(expected) * 100 <= expected,
+                "{name}: {counted} of {expected} served by {served:?}"
             );
             sample
         });

@@ -45,9 +45,7 @@ fn assert_allocates_only_the_clone<T: Clone>(namespace: &str, call: impl AsyncFn
     let value = runtime.block_on(call());
     let _context = runtime.enter();
     let hit = || {
-        drop(black_box(
-            call().now_or_never().expect("a memory hit does not wait"),
-        ))
+        black_box(call().now_or_never().expect("a memory hit does not wait"));
     };
     // A thread's first hit sets up its counters.
     hit();

@@ -87,21 +87,22 @@ fn rows<V: Value>(slug: &str, label: &'static str, load: fn(u64) -> V) -> Vec<Ro
 /// The growth of the resident set and of Redis's `used_memory`, from before the cache was built.
 fn measure<C: Sync + 'static, F: Future + Send>(
     bench: &Bench,
-    build: impl FnOnce() -> C,
+    build: impl Fn() -> C,
     read: impl Fn(&'static C, u64) -> F + Copy + Send + 'static,
 ) -> [String; 2] {
     let used = || {
         let redis: usize = bench.server().info("used_memory").unwrap().parse().unwrap();
         [memory_stats::memory_stats().unwrap().physical_mem, redis]
     };
-    // The driver's own memory is then part of the baseline.
-    fill(ENTRIES, ready);
-    let before = used();
+    // A first cache brings the code and the threads' buffers into the baseline.
+    let first = leak(build());
+    fill(256, move |call| read(first, call));
+    let (before, loads_before) = (used(), loads());
     let cache = leak(build());
     for _ in 0..2 {
         fill(ENTRIES, move |call| read(cache, FIRST_ID + call));
     }
-    assert_eq!(loads(), ENTRIES, "not every entry was kept");
+    assert_eq!(loads() - loads_before, ENTRIES, "not every entry was kept");
     let after = used();
     let each =
         |place: usize| bytes(after[place].saturating_sub(before[place]) as f64 / ENTRIES as f64);

@@ -136,11 +136,15 @@ async fn reach_once(
     source: &'static Source,
     id: u64,
 ) -> Duration {
-    let before = loads();
-    for _ in 0..3 {
+    let deadline = Instant::now() + cache_tests::PATIENCE;
+    // Client-side caching remembers the first miss until Redis has told it of the new value.
+    let mut hits = 0;
+    while hits < 3 {
+        let before = loads();
         reader.read(source, id).await.unwrap();
+        hits = if loads() == before { hits + 1 } else { 0 };
+        assert!(Instant::now() < deadline, "the row was not cached");
     }
-    assert_eq!(loads() - before, 1, "the row was not cached");
     reader.flush().await;
 
     let write = tokio::spawn(async move {
@@ -148,7 +152,6 @@ async fn reach_once(
         writer.write(source, id).await;
         started
     });
-    let deadline = Instant::now() + cache_tests::PATIENCE;
     loop {
         let asked = Instant::now();
         if reader.read(source, id).await.unwrap().version > 0 {
