@@ -120,6 +120,11 @@ pub(crate) fn writers() -> impl Iterator<Item = &'static Writer> {
     })
 }
 
+/// A part such as `7` or `"main"` has no name to disagree with.
+fn is_literal(name: &str) -> bool {
+    matches!(name.as_bytes(), [b'"', .., b'"']) || name.parse::<i128>().is_ok()
+}
+
 /// Whether two key parts go by one name: `ids` is a collection of `id`.
 pub(crate) const fn same_name(a: &str, b: &str) -> bool {
     let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
@@ -151,7 +156,8 @@ impl Reader {
         keys.chain(self.usage.declared)
             .filter_map(|names| {
                 let mut pairs = self.arguments.iter().zip(names);
-                let position = pairs.position(|(ours, theirs)| !same_name(ours, theirs))?;
+                let position = pairs
+                    .position(|(ours, theirs)| !same_name(ours, theirs) && !is_literal(theirs))?;
                 Some((position, names[position]))
             })
             .min()

@@ -297,3 +297,42 @@ async fn a_writer_keyed_by_a_whole_record_or_by_another_column_still_drops_the_e
     save_by_email(&app, "a@example.com").await;
     assert_eq!([guest(&app, 1).await, visitor(&app, 2).await], [row(2); 2]);
 }
+
+#[cached(ns = "shelf", ttl = "1h", cache = &app.cache, skip(app))]
+async fn shelf(app: &App, id: u64) -> Row {
+    app.db.read(id).await
+}
+
+#[invalidates(ns = "shelf", key = 7, again_after = "0s", cache = &app.cache)]
+async fn restock_shelf_seven(app: &App) {}
+
+#[tokio::test]
+async fn a_literal_key_shortens_no_path() {
+    let app = Fleet::new().instance().await;
+    let loaded = async || {
+        [
+            app.db.is_asked_by(shelf(&app, 7)).await,
+            app.db.is_asked_by(shelf(&app, 8)).await,
+        ]
+    };
+    assert_eq!(loaded().await, [true, true]);
+    restock_shelf_seven(&app).await;
+    assert_eq!(loaded().await, [true, false]);
+}
+
+#[cached(ns = "inbox", key = member, ttl = "1h", cache = &app.cache, skip(app, member))]
+async fn inbox(app: &App, member: &Member) -> Row {
+    app.db.read(member.id).await
+}
+
+#[tokio::test]
+async fn a_key_that_is_no_scalar_still_tells_entries_apart() {
+    let app = Fleet::new().instance().await;
+    for (id, is_loaded) in [(1, true), (2, true), (1, false)] {
+        let member = Member {
+            id,
+            email: "a@example.com",
+        };
+        assert_eq!(app.db.is_asked_by(inbox(&app, &member)).await, is_loaded);
+    }
+}

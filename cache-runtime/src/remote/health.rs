@@ -31,6 +31,8 @@ pub(super) struct Status {
     pub(super) link: Link,
     /// Counts heartbeats and attempts to connect.
     pub(super) checks: u64,
+    /// Whether this link's first attempt to subscribe is still under way.
+    pub(super) subscribing: bool,
     /// Why there is no subscription.
     pub(super) deaf: Option<Error>,
     /// Why messages cannot be sent.

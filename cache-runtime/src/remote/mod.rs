@@ -266,7 +266,11 @@ impl Remote {
         let checks = self.health.status.borrow().checks;
         self.health.check_now.notify_one();
         let status = self
-            .status_when(|status| status.checks > checks && status.link != Link::Connecting)
+            .status_when(|status| match status.link {
+                Link::Connecting => false,
+                Link::Up => status.checks > checks && !status.subscribing,
+                Link::Down(_) => status.checks > checks,
+            })
             .await;
         if let Link::Down(error) = status.link {
             return Err(error);

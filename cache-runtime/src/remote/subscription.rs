@@ -63,7 +63,7 @@ fn hear(remote: &Remote, payload: &[u8]) {
     }
 }
 
-pub(super) async fn subscribe(remote: &Arc<Remote>, proofs: &Proofs) -> Option<Subscriber> {
+async fn subscribe(remote: &Arc<Remote>, proofs: &Proofs) -> Option<Subscriber> {
     let asked = remote.freshness.now();
     let attempt = async {
         let layout = remote.layout().ok_or_else(disconnected)?;
@@ -90,17 +90,13 @@ fn note_deafness(remote: &Remote, error: Option<&Error>) {
     remote
         .health
         .status
-        .send_modify(|status| status.deaf = error.cloned());
+        .send_modify(|status| (status.subscribing, status.deaf) = (false, error.cloned()));
 }
 
-pub(super) async fn run(
-    remote: &Arc<Remote>,
-    proofs: &Proofs,
-    mut subscriber: Option<Subscriber>,
-) -> Infallible {
+pub(super) async fn run(remote: &Arc<Remote>, proofs: &Proofs) -> Infallible {
     let mut backoff = Backoff::new();
     loop {
-        if let Some(mut subscriber) = subscriber {
+        if let Some(mut subscriber) = subscribe(remote, proofs).await {
             let error = loop {
                 let beat = async {
                     background::sleep(remote.heartbeat_interval()).await;
@@ -115,6 +111,5 @@ pub(super) async fn run(
             note_deafness(remote, Some(&error));
         }
         backoff.wait().await;
-        subscriber = subscribe(remote, proofs).await;
     }
 }

@@ -133,14 +133,24 @@ impl Supervisor {
         self.make_up_for_lost_deletes(servers);
         *remote.layout.write() = Some(layout);
         delivery::deliver_pending(remote, &connections).await?;
-        let subscriber = subscription::subscribe(remote, &proofs).await;
-        remote.health.hold(std::mem::take(&mut self.settling));
-        remote.health.passed_check(sent);
-
+        remote
+            .health
+            .status
+            .send_modify(|status| status.subscribing = true);
+        let open_and_watch = async {
+            // A subscription empties memory, so the first calls had better come after it.
+            if self.settling.is_zero() {
+                let subscribed = remote.status_when(|status| !status.subscribing);
+                let _slow = background::timeout(remote.topology.timeout() / 2, subscribed).await;
+            }
+            remote.health.hold(std::mem::take(&mut self.settling));
+            remote.health.passed_check(sent);
+            self.watch_servers(&connections, &proofs).await
+        };
         tokio::select! {
             error = delivery::run(remote, &connections) => Err(error),
-            Err(error) = self.watch_servers(&connections, &proofs) => Err(error),
-            never = subscription::run(remote, &proofs, subscriber) => match never {},
+            Err(error) = open_and_watch => Err(error),
+            never = subscription::run(remote, &proofs) => match never {},
             () = remote.closing.wait() => Ok(()),
         }?;
         delivery::deliver_pending(remote, &connections).await?;
