@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use cache_runtime::testing::{TestCache, isolate};
 use cache_runtime::{cached, namespace};
 use serde::{Deserialize, Serialize};
 
@@ -57,4 +58,39 @@ namespace!(
 #[cached(ns = ORDERS, skip(db))]
 pub async fn order(db: &Db, user_id: UserId, order_id: OrderId) -> u64 {
     db.load()
+}
+
+/// A private cache, and a source whose loads are counted.
+#[must_use]
+pub fn set_up() -> (TestCache, Db) {
+    (isolate(), Db::default())
+}
+
+/// Compiles only for a future that is `Send`.
+pub fn send<F: Future + Send>(future: F) -> F {
+    future
+}
+
+/// The read is served from the cache until the write has run.
+#[macro_export]
+macro_rules! assert_caches_until {
+    ($read:expr, $write:expr) => {{
+        let first = $read;
+        assert_eq!($read, first, "the second call ran the body");
+        $write;
+        let reloaded = $read;
+        assert_ne!(reloaded, first, "the write left the entry");
+        assert_eq!($read, reloaded, "the reloaded value was not stored");
+    }};
+}
+
+/// For each read, whether the write made it load again.
+#[macro_export]
+macro_rules! dropped {
+    ([$($read:expr),*], $write:expr) => {{
+        let before = [$($read.await),*];
+        let _ = $crate::send($write).await;
+        let mut before = before.into_iter();
+        [$(before.next() != Some($read.await)),*]
+    }};
 }

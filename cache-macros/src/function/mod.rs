@@ -41,7 +41,7 @@ impl Parse for Function {
             let message = "this method has no body: put the attribute on its implementations";
             return Err(Error::new(signature.ident.span(), message));
         }
-        let block = braces(input.parse()?);
+        let block = braces(input.parse()?)?;
         let split = |input: ParseStream| Ok((input.call(Attribute::parse_inner)?, input.parse()?));
         let (inner_attributes, statements): (_, TokenStream) = split.parse2(block.stream())?;
 
@@ -65,10 +65,13 @@ impl Parse for Function {
 }
 
 /// A `$body:block` of `macro_rules!` arrives inside an invisible group.
-fn braces(group: Group) -> Group {
-    match (group.delimiter(), group.stream().into_iter().next()) {
-        (Delimiter::None, Some(TokenTree::Group(inner))) => braces(inner),
-        _ => group,
+fn braces(token: TokenTree) -> Result<Group> {
+    match token {
+        TokenTree::Group(group) if group.delimiter() == Delimiter::None => {
+            braces(syn::parse2(group.stream())?)
+        }
+        TokenTree::Group(group) => Ok(group),
+        other => Err(Error::new(other.span(), "expected the function's body")),
     }
 }
 

@@ -4,9 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use cache_runtime::{cached, invalidates};
-use ui_tests::Db;
-
-use crate::{assert_caches_until, send, set_up};
+use ui_tests::{Db, assert_caches_until, send, set_up};
 
 #[cached(ns = "product", name = "product", batch = ids, skip(db))]
 async fn products(db: &Db, ids: &[u64]) -> io::Result<HashMap<u64, u64>> {

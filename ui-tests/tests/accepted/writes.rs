@@ -4,9 +4,7 @@ use std::fmt::Display;
 use std::io;
 
 use cache_runtime::{cached, invalidates};
-use ui_tests::Db;
-
-use crate::{assert_caches_until, send, set_up};
+use ui_tests::{Db, assert_caches_until, dropped, set_up};
 
 struct Row {
     id: u64,
@@ -18,16 +16,6 @@ fn row(id: u64) -> Row {
         id,
         name: id.to_string(),
     }
-}
-
-/// Which of the reads the write made load again.
-macro_rules! dropped {
-    ([$($read:expr),*], $write:expr) => {{
-        let before = [$($read.await),*];
-        let _ = send($write).await;
-        let mut before = before.into_iter();
-        [$(before.next() != Some($read.await)),*]
-    }};
 }
 
 #[tokio::test]
