@@ -138,12 +138,12 @@ fn expand(options: TokenStream, item: TokenStream, expander: Expander) -> TokenS
         item.extend(error.into_compile_error());
         item
     };
-    let expanded = match syn::parse::<Function>(item.clone()) {
+    let tokens = match syn::parse::<Function>(item.clone()) {
         Ok(mut function) => match expander(options.into(), &mut function) {
             Ok(statements) => function.with_body(&statements),
             Err(error) => with_error(function.unchanged(), error),
         },
         Err(error) => with_error(item.into(), error),
     };
-    expanded.into()
+    tokens.into()
 }

@@ -65,7 +65,7 @@ impl Namespace {
                     Side::Reader => generate!(#declared.read_part(#position)),
                     Side::Writer => generate!(#declared.written_part(#position)),
                 };
-                return generate!(#declared.expect::<{ #check }>().part(#part));
+                return checked(&declared, &check, &part);
             }
             generate!(__cache::part(#part))
         });
@@ -74,11 +74,10 @@ impl Namespace {
 
     /// One item of `keys` as a `&dyn KeyPart`.
     pub fn item(&self, item: &TokenStream) -> TokenStream {
-        match self.declared() {
-            Some(declared) => {
-                generate!(#declared.expect::<{ #declared.whole_key() }>().part(#item))
-            }
-            None => generate!(__cache::part(#item)),
+        if let Some(declared) = self.declared() {
+            checked(&declared, &generate!(#declared.whole_key()), item)
+        } else {
+            generate!(__cache::part(#item))
         }
     }
 
@@ -98,8 +97,19 @@ impl Namespace {
         let checks = arguments.iter().enumerate().map(|(index, argument)| {
             let names = arguments[..=index].iter().map(Argument::name_element);
             let (cfg, value) = (&argument.cfg, borrowed(&argument.ident));
-            generate!(#cfg #declared.expect::<{ #declared.argument(&[#(#names),*]) }>().part(#value);)
+            let check = checked(
+                &declared,
+                &generate!(#declared.argument(&[#(#names),*])),
+                &value,
+            );
+            generate!(#cfg #check;)
         });
         checks.collect()
     }
+}
+
+/// `value` as a `&dyn KeyPart`, if it has the type that the constant `expected` picks.
+fn checked(declared: &TokenStream, expected: &TokenStream, value: &TokenStream) -> TokenStream {
+    // Without an item around it, a misspelt namespace gets a second error, about const parameters.
+    generate!(#declared.expect::<{ const __EXPECTED: usize = #expected; __EXPECTED }>().part(#value))
 }

@@ -61,7 +61,6 @@ pub async fn order(db: &Db, user_id: UserId, order_id: OrderId) -> u64 {
 }
 
 /// A private cache, and a source whose loads are counted.
-#[must_use]
 pub fn set_up() -> (TestCache, Db) {
     (isolate(), Db::default())
 }

@@ -87,7 +87,7 @@ impl Identity {
                     #[diagnostic::on_unimplemented(
                         message = #message,
                         label = #label,
-                        note = "if it does, derive `serde::Serialize` for its type"
+                        note = "if it does, its type needs `serde::Serialize`"
                     )]
                     trait KeyArgument { fn part(&self) -> &dyn __cache::KeyPart; }
                     #[diagnostic::do_not_recommend]

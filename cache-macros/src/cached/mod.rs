@@ -4,7 +4,7 @@ mod identity;
 mod model;
 mod settings;
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::format_ident;
 use syn::spanned::Spanned;
 use syn::{Error, Expr, FnArg, Pat, Result, Type};
@@ -82,7 +82,7 @@ fn description(cached: &Cached, function: &Function) -> TokenStream {
 }
 
 fn single_call(cached: &Cached, function: &Function) -> TokenStream {
-    let store = store(cached, function, "value");
+    let store = store(cached, function);
     let (checks, site, parts) = (path_checks(cached), site(cached), parts(cached));
     let (hooks, body) = (
         hooks(cached, function),
@@ -92,8 +92,9 @@ fn single_call(cached: &Cached, function: &Function) -> TokenStream {
     generate! {
         #allowances
         let miss = {
+            let store = #store;
             #checks
-            match #store.lookup(shape, #site, #parts) {
+            match store.lookup(shape, #site, #parts) {
                 ::core::result::Result::Ok(hit) => return hit,
                 ::core::result::Result::Err(miss) => miss,
             }
@@ -104,7 +105,7 @@ fn single_call(cached: &Cached, function: &Function) -> TokenStream {
 }
 
 fn batch_call(cached: &Cached, ids: &Argument, function: &mut Function) -> TokenStream {
-    let (ident, store) = (&ids.ident, store(cached, function, "item"));
+    let (ident, store) = (&ids.ident, store(cached, function));
     let (checks, site, parts) = (path_checks(cached), site(cached), parts(cached));
     let prologue = rebind_ids(ids, function);
     let (hooks, body) = (hooks(cached, function), function.future(&prologue));
@@ -138,21 +139,33 @@ fn rebind_ids(ids: &Argument, function: &mut Function) -> TokenStream {
             FnArg::Receiver(_) => None,
         });
     let ident = &ids.ident;
-    match ids.ty.as_ref().map(peel_type) {
-        Some(Type::Reference(reference)) => {
-            let list = &reference.elem;
-            generate_at!(ident.span() => let #mutability #ident: &#list = __cache::IdList::lend(&missing);)
-        }
-        _ => generate!(let #mutability #ident = missing;),
+    if let Some(Type::Reference(reference)) = ids.ty.as_ref().map(peel_type) {
+        let list = &reference.elem;
+        generate_at!(ident.span() => let #mutability #ident: &#list = __cache::IdList::lend(&missing);)
+    } else {
+        generate!(let #mutability #ident = missing;)
     }
 }
 
 /// The one expression that asks for the value's traits, so that a missing one is one error.
-fn store(cached: &Cached, function: &Function, what: &str) -> TokenStream {
-    let what = format_ident!("{what}", span = Span::mixed_site());
-    let value = function.returns().ask_shape(&generate!(#what));
+fn store(cached: &Cached, function: &Function) -> TokenStream {
+    let returns = function.returns();
+    let at_return_type = returns.call_here("value", "itself");
+    let item = cached
+        .batch
+        .is_some()
+        .then(|| generate!(let value = value.item(#at_return_type);));
     let storage = format_ident!("{}", cached.storage);
-    generate!(__cache::Probe::storage(#value, __cache::#storage).store(#value))
+    let store = if returns.looks_like_response() {
+        generate!(store_response)
+    } else {
+        generate!(store)
+    };
+    generate!({
+        let value = shape.value();
+        #item
+        value.storage(__cache::#storage).#store(#at_return_type)
+    })
 }
 
 fn site(cached: &Cached) -> TokenStream {
@@ -192,9 +205,12 @@ fn parts(cached: &Cached) -> TokenStream {
 }
 
 fn hooks(cached: &Cached, function: &Function) -> TokenStream {
-    let hook = |callback: &Option<Expr>| match callback {
-        Some(callback) => generate_at!(callback.span() => ::core::option::Option::Some(#callback)),
-        None => generate!(::core::option::Option::None),
+    let hook = |callback: &Option<Expr>| {
+        if let Some(callback) = callback {
+            generate_at!(callback.span() => ::core::option::Option::Some(#callback))
+        } else {
+            generate!(::core::option::Option::None)
+        }
     };
     let [ttl, store_if, stale_when] =
         [&cached.ttl_of, &cached.store_if, &cached.stale_when].map(hook);

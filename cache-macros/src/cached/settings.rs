@@ -118,7 +118,7 @@ fn check_lifetime(
     match ttl_setting.zip(ttl) {
         Some((setting, Time::Known(Duration::ZERO))) => return Err(setting.error(ZERO_TTL)),
         Some((setting, Time::Constant(_))) => {
-            assert(setting, generate!(!options.ttl.is_zero()), ZERO_TTL)
+            assert(setting, generate!(!options.ttl.is_zero()), ZERO_TTL);
         }
         _ => {}
     }

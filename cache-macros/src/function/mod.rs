@@ -13,7 +13,7 @@ use syn::{Attribute, Error, Ident, Result, ReturnType, Signature, Token, Type, V
 pub use self::arguments::{Argument, bindings};
 use self::desugared::Desugared;
 pub use self::returns::Returns;
-use crate::syntax::{generate, refill};
+use crate::syntax::{generate, generate_at, refill};
 
 /// The names of the attributes that this crate defines.
 const OUR_ATTRIBUTES: [&str; 2] = ["cached", "invalidates"];
@@ -140,12 +140,13 @@ impl Function {
     /// The body as an async block that runs `prologue` first.
     pub fn future(&self, prologue: &TokenStream) -> TokenStream {
         let (returns, body) = (self.returns().nameable(), &self.body);
+        let never_taken = generate_at!(self.returns().span() => return never);
         // The return that is never taken gives `?` and coercions their target type. As a match arm
         // the body keeps its own braces, and with them its edition, without `unused_braces`.
         generate! {
             async move {
                 if let ::core::option::Option::Some(never) = ::core::option::Option::None::<#returns> {
-                    return never;
+                    #never_taken;
                 }
                 #prologue
                 match () { () => #body }

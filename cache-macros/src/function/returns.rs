@@ -1,6 +1,6 @@
 //! What the spelling of a return type shows. The type checker decides the rest.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
@@ -9,7 +9,16 @@ use syn::{
     TypeReference,
 };
 
-use crate::syntax::{extent, find_ident, generate_at, peel_type};
+use crate::syntax::{extent, find_ident, generate_at, generated_at, peel_type};
+
+const RESPONSE_TYPES: [&str; 6] = [
+    "Response",
+    "HttpResponse",
+    "Json",
+    "Html",
+    "Redirect",
+    "StatusCode",
+];
 
 pub struct Returns(Type);
 
@@ -36,11 +45,35 @@ impl Returns {
         ty.into_token_stream()
     }
 
-    /// `shape.method()`, which errors underline as the return type.
-    pub fn ask_shape(&self, method: &TokenStream) -> TokenStream {
+    /// Where the type starts.
+    pub fn span(&self) -> Span {
+        extent(&self.0).0
+    }
+
+    /// `variable.method()`, which errors underline as the return type.
+    pub fn call_here(&self, variable: &str, method: &str) -> TokenStream {
         let (first, last) = extent(&self.0);
-        let call = generate_at!(last => .#method());
-        generate_at!(first => shape #call)
+        let variable = Ident::new(variable, generated_at(first));
+        let method = Ident::new(method, generated_at(last));
+        generate_at!(last => #variable.#method())
+    }
+
+    /// Only picks the words of an error: a type of such a name that has the traits is cached.
+    pub fn looks_like_response(&self) -> bool {
+        let mut value = peel_type(&self.0);
+        while let Some(inner) = wrapped_value(value) {
+            value = peel_type(inner);
+        }
+        let is_response = |ident: &Ident| RESPONSE_TYPES.iter().any(|name| ident == name);
+        match value {
+            Type::Path(path) => path
+                .path
+                .segments
+                .last()
+                .is_some_and(|last| is_response(&last.ident)),
+            Type::Tuple(tuple) => find_ident(tuple, is_response).is_some(),
+            _ => false,
+        }
     }
 
     /// Whether the type may hold something that is not `'static`. Method lookup is blind to

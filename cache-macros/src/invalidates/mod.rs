@@ -85,8 +85,32 @@ fn description(invalidates: &Invalidates, steps: &Steps, function: &Function) ->
 
 /// Only `on = "ok"` cares, and only it needs the function to return a `Result`.
 fn succeeded(stack: &[Invalidates]) -> TokenStream {
-    match stack.iter().find_map(|each| each.only_on_ok) {
-        Some(span) => generate_at!(span => __cache::Fallible::succeeded(&result)),
-        None => generate!(true),
+    if let Some(span) = stack.iter().find_map(|each| each.only_on_ok) {
+        generate_at!(span => __cache::Fallible::succeeded(&result))
+    } else {
+        generate!(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use quote::quote;
+
+    use super::*;
+
+    #[test]
+    fn stacked_attributes_become_one_write() {
+        let mut function = syn::parse_quote! {
+            #[inline]
+            #[cache_runtime::invalidates(ns = "team")]
+            async fn save() {}
+        };
+        let statements = expand(quote!(ns = "user"), &mut function).unwrap();
+        let expansion = function.with_body(&statements).to_string();
+        let counts = ["Write :: new", ". attribute", "invalidates", "inline"];
+        assert_eq!(
+            counts.map(|text| expansion.matches(text).count()),
+            [1, 2, 0, 1]
+        );
     }
 }

@@ -89,8 +89,7 @@ impl Key {
             expression => (None, expression),
         };
         if let Some(span) = early_exit(expression) {
-            let message =
-                "a key cannot leave the function: give an `Option`, whose `None` drops every key";
+            let message = "a key cannot return from the function: give it an `Option`, as with `.ok()`, and `None` drops every key";
             return Err(Error::new(span, message));
         }
         Ok(Self {

@@ -25,9 +25,8 @@ pub(crate) use targets::Targets;
 /// Anything that can be an argument of a cached function or a part of a key.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be part of a cache key",
-    label = "does not implement `Serialize`",
-    note = "if it does not affect the result, as with a pool or a client, name it in `skip(...)`",
-    note = "otherwise derive `serde::Serialize` for it"
+    label = "this is not `Serialize`",
+    note = "use a field that identifies it, such as `user.id`, or derive `serde::Serialize` for it"
 )]
 pub trait KeyPart {
     fn write_identity(&self, key: &mut KeyWriter);

@@ -14,6 +14,19 @@ impl<T> Probe<T> {
     pub fn of(_: &T) -> Self {
         Self::NEW
     }
+
+    /// An argument to hang a bound on, so that an error can be placed by the argument's span.
+    #[must_use]
+    pub fn itself(&self) -> PhantomData<T> {
+        PhantomData
+    }
+}
+
+/// The body of a method that is only there to be refused. Its bound is a trait that nothing
+/// implements, which gives the error its words. Its return type is then unknown, so rustc says
+/// nothing more about the rest of the expansion.
+pub fn refused() -> ! {
+    unreachable!("no call of this method compiles")
 }
 
 macro_rules! falls_back {

@@ -1,10 +1,11 @@
 //! Whether a return type is a `Result`, an `Option`, both or neither, behind whatever alias.
 
+use std::collections::{BTreeMap, HashMap};
 use std::convert::{Infallible, identity};
 use std::marker::PhantomData;
 
-use super::probe::Probe;
-use crate::loading::{BatchMap, ErrorSharing};
+use super::probe::{Probe, refused};
+use crate::loading::ErrorSharing;
 
 /// How a return type `R` comes apart into a value and an error, and goes together again.
 pub struct Shape<R, V, E> {
@@ -32,9 +33,9 @@ impl<V, E> Shape<Result<V, E>, V, E> {
     }
 }
 
-impl<V> Shape<V, V, Infallible> {
+impl<T> Shape<T, T, Infallible> {
     #[inline]
-    fn infallible(is_absent: fn(&V) -> bool) -> Self {
+    fn infallible(is_absent: fn(&T) -> bool) -> Self {
         Self {
             split: Ok,
             join: |Ok(value)| value,
@@ -84,21 +85,40 @@ impl<R, V, E> Shape<R, V, E> {
         PhantomData
     }
 
-    pub fn value(self) -> PhantomData<V> {
-        PhantomData
-    }
-
-    /// What a batch stores for one id.
-    pub fn item(self) -> PhantomData<Option<V::Value>>
-    where
-        V: BatchMap,
-    {
-        PhantomData
+    pub fn value(self) -> Probe<V> {
+        Probe::NEW
     }
 
     pub fn error(self) -> Probe<E> {
         Probe::NEW
     }
+}
+
+// What a batch stores for one id.
+impl<Id: Clone, T, S> Probe<HashMap<Id, T, S>, 0> {
+    pub fn item(&self, _: PhantomData<HashMap<Id, T, S>>) -> Probe<Option<T>> {
+        Probe::NEW
+    }
+}
+
+impl<Id: Clone, T> Probe<BTreeMap<Id, T>, 0> {
+    pub fn item(&self, _: PhantomData<BTreeMap<Id, T>>) -> Probe<Option<T>> {
+        Probe::NEW
+    }
+}
+
+impl<V> Probe<V, 1> {
+    pub fn item<T: MapById>(&self, _: PhantomData<T>) -> T::Refused {
+        refused()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "a batch cannot tell which part of `{Self}` belongs to which id",
+    label = "return a `HashMap` or a `BTreeMap` from id to value, with ids that are `Clone`"
+)]
+pub trait MapById {
+    type Refused;
 }
 
 // Method lookup ignores `'static`. Nearly every concrete type is `Unpin` and hardly any type

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::calls::Store;
-use super::probe::Probe;
+use super::probe::{Probe, refused};
 use crate::value::Encoding;
 
 /// Encoded for Redis, and compared with its decoded copy.
@@ -32,10 +32,10 @@ impl<V: Clone + Send + Sync + 'static> Storable<Unencoded> for V {
     const ENCODING: Encoding<V> = Encoding::none();
 }
 
-impl<V, Storage> Probe<(V, Storage)> {
+impl<V> Probe<V> {
     #[inline]
-    pub fn storage(_: PhantomData<V>, _: Storage) -> Self {
-        Self::NEW
+    pub fn storage<Storage>(&self, _: Storage) -> Probe<(V, Storage)> {
+        Probe::NEW
     }
 }
 
@@ -44,53 +44,81 @@ impl<V: Storable<Storage>, Storage> Probe<(V, Storage), 0> {
     pub fn store(&self, _: PhantomData<V>) -> Store<V> {
         Store(V::ENCODING)
     }
+
+    /// For a type that is spelled like an HTTP response, and turns out to be a value.
+    #[inline]
+    pub fn store_response(&self, value: PhantomData<V>) -> Store<V> {
+        self.store(value)
+    }
 }
 
-/// A rank for the values that have these traits and still did not pass. Its method asks for a trait
-/// that nothing implements, which gives the error its words. The return type is then unknown, and
-/// rustc says nothing more about the rest of the expansion.
-macro_rules! refuses {
-    ($(#[$words:meta] $rank:literal: $missing:ident, if it is [$($has:tt)*];)*) => {$(
-        #[$words]
-        pub trait $missing {
-            type Store;
-        }
-
-        impl<V: $($has)*, Storage> Probe<(V, Storage), $rank> {
-            pub fn store<Value: $missing>(&self, _: PhantomData<Value>) -> Value::Store {
-                unreachable!("nothing implements the trait")
-            }
-        }
-    )*};
+impl<V: Storable<Unverified>, Storage> Probe<(V, Storage), 1> {
+    pub fn store<T: Comparable>(&self, _: PhantomData<T>) -> T::Refused {
+        refused()
+    }
 }
 
-refuses! {
-    #[diagnostic::on_unimplemented(
-        message = "`{Self}` cannot be cached: it is not `PartialEq`",
-        label = "add `#[derive(PartialEq)]` to the type of this value",
-        note = "a value is compared with its decoded copy before it goes to Redis; `verify = false` does without"
-    )]
-    1: ComparableValue, if it is [Storable<Unverified>];
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be cached: it is not `PartialEq`",
+    label = "add `#[derive(PartialEq)]` to the type of this value",
+    note = "a value is compared with its decoded copy before it goes to Redis; `verify = false` does without"
+)]
+pub trait Comparable {
+    type Refused;
+}
 
-    #[diagnostic::on_unimplemented(
-        message = "`{Self}` cannot be cached: it is not both `Serialize` and `DeserializeOwned`",
-        label = "add `#[derive(serde::Serialize, serde::Deserialize)]` to the type of this value",
-        note = "`tier = \"local\"` keeps values out of Redis, and needs neither",
-        note = "if this is an HTTP response, cache the DAO function that the handler calls"
-    )]
-    2: SerializableValue, if it is [Storable<Unencoded>];
+impl<V: Storable<Unencoded>, Storage> Probe<(V, Storage), 2> {
+    pub fn store<T: Encodable>(&self, _: PhantomData<T>) -> T::Refused {
+        refused()
+    }
+}
 
-    #[diagnostic::on_unimplemented(
-        message = "`{Self}` cannot be cached: it is not `Clone`",
-        label = "add `#[derive(Clone)]` to the type of this value, or return it in an `Arc`",
-        note = "if this is an HTTP response, cache the DAO function that the handler calls"
-    )]
-    3: CloneableValue, if it is [Send + Sync];
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be cached: it is not both `Serialize` and `DeserializeOwned`",
+    label = "add `#[derive(serde::Serialize, serde::Deserialize)]` to the type of this value",
+    note = "`tier = \"local\"` keeps values out of Redis, and needs neither"
+)]
+pub trait Encodable {
+    type Refused;
+}
 
-    #[diagnostic::on_unimplemented(
-        message = "`{Self}` cannot be cached: it is not both `Send` and `Sync`",
-        label = "every thread shares this value: use `Arc` for `Rc`, and no `Cell`",
-        note = "if this is an HTTP response, cache the DAO function that the handler calls"
-    )]
-    4: ThreadSafeValue, if it is [Sized];
+impl<V: Send + Sync, Storage> Probe<(V, Storage), 3> {
+    pub fn store<T: Cloneable>(&self, _: PhantomData<T>) -> T::Refused {
+        refused()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be cached: it is not `Clone`",
+    label = "add `#[derive(Clone)]` to the type of this value, or return it in an `Arc`"
+)]
+pub trait Cloneable {
+    type Refused;
+}
+
+impl<V, Storage> Probe<(V, Storage), 4> {
+    pub fn store<T: ThreadSafe>(&self, _: PhantomData<T>) -> T::Refused {
+        refused()
+    }
+
+    pub fn store_response<T: Data>(&self, _: PhantomData<T>) -> T::Refused {
+        refused()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be cached: it is not both `Send` and `Sync`",
+    label = "every thread shares this value: use `Arc` for `Rc`, and no `Cell`"
+)]
+pub trait ThreadSafe {
+    type Refused;
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be cached: it looks like an HTTP response",
+    label = "cache the DAO function that this handler calls",
+    note = "if it is plain data, derive `Clone`, `PartialEq`, `serde::Serialize` and `serde::Deserialize` for it"
+)]
+pub trait Data {
+    type Refused;
 }

@@ -50,7 +50,7 @@ async fn a_default_path_ends_at_the_first_argument_of_another_name() {
     }
 
     #[cached(ns = ORDERS, skip(db))]
-    async fn search<T>(db: &Db, text: &str, order_id: u8) -> u64 {
+    async fn search(db: &Db, text: impl serde::Serialize, order_id: u8) -> u64 {
         db.load()
     }
 
@@ -60,7 +60,7 @@ async fn a_default_path_ends_at_the_first_argument_of_another_name() {
             [
                 page(&db, &ADA, 5),
                 page(&db, &GRACE, 5),
-                search::<()>(&db, "x", 0)
+                search(&db, "x", 0)
             ],
             cancel(ADA, OrderId(1))
         ),
@@ -106,7 +106,7 @@ async fn batches_and_keys_are_checked_item_by_item() {
     #[invalidates(ns = ORDERS, keys = pairs)]
     async fn cancel_many(pairs: &[Pair]) {}
 
-    #[invalidates(ns = ORDERS, keys = users.iter().copied())]
+    #[invalidates(ns = ORDERS, keys = users.iter().copied().skip(1))]
     async fn close_many(users: &[UserId]) {}
 
     let (_cache, db) = set_up();
@@ -121,7 +121,7 @@ async fn batches_and_keys_are_checked_item_by_item() {
     assert_eq!(
         dropped!(
             [orders(&db, ADA, one), orders(&db, GRACE, one)],
-            close_many(&[GRACE])
+            close_many(&[ADA, GRACE])
         ),
         [false, true]
     );

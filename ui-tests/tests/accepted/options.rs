@@ -54,7 +54,7 @@ async fn an_absence_is_not_stored_when_its_lifetime_is_zero() {
 
 #[tokio::test]
 async fn store_if_takes_a_function_or_a_closure_that_reuses_an_arguments_name() {
-    fn is_settled(loads: &[u64; 1]) -> bool {
+    fn is_settled(loads: &[u64; 2]) -> bool {
         loads[0] > 1
     }
 
@@ -64,14 +64,14 @@ async fn store_if_takes_a_function_or_a_closure_that_reuses_an_arguments_name() 
     }
 
     #[cached(ns = "option", store_if = is_settled, skip(db))]
-    async fn by_function(db: &Db) -> [u64; 1] {
-        [db.load()]
+    async fn by_function(db: &Db) -> [u64; 2] {
+        [db.load(); 2]
     }
 
     let ((_cache, db), other) = (set_up(), Db::default());
     for expected in [[1], [2], [2]] {
         assert_eq!(by_closure(&db, 0).await.unwrap(), expected);
-        assert_eq!(by_function(&other).await, expected);
+        assert_eq!(by_function(&other).await[..1], expected);
     }
 }
 

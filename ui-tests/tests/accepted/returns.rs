@@ -96,6 +96,20 @@ async fn none_is_an_absence_behind_any_alias() {
 }
 
 #[tokio::test]
+async fn a_value_may_be_named_like_an_http_response() {
+    #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
+    struct Response(u64);
+
+    #[cached(ns = "return", skip(db))]
+    async fn read(db: &Db) -> Response {
+        Response(db.load())
+    }
+
+    let (_cache, db) = set_up();
+    assert_caches_until!(read(&db).await, write().await);
+}
+
+#[tokio::test]
 async fn an_arc_is_handed_out_without_a_copy() {
     #[cached(ns = "return", skip(db))]
     async fn read(db: &Db) -> io::Result<Arc<Vec<u64>>> {

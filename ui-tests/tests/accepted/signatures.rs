@@ -202,6 +202,7 @@ async fn instantiations_share_nothing() {
 
     #[cached(ns = "signature", skip(db))]
     async fn page<T, const SIZE: usize>(db: &Db) -> u64 {
+        assert_eq!(size_of::<[T; SIZE]>(), SIZE);
         db.load()
     }
 
@@ -250,8 +251,8 @@ async fn a_wildcard_is_left_out_but_an_underscored_name_is_not() {
         db.load()
     }
 
-    #[invalidates(ns = "underscore", key = (_id, r#type))]
-    async fn save(_id: u64, r#type: u8) {}
+    #[invalidates(ns = "underscore", key = (id, r#type))]
+    async fn save(id: u64, r#type: u8) {}
 
     let (_cache, db) = set_up();
     assert_eq!(read(&db, &db, 2, 0).await, 1);

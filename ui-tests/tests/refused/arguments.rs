@@ -1,3 +1,5 @@
+#![allow(unused)]
+
 use cache_runtime::cached;
 use ui_tests::Db;
 

@@ -1,3 +1,5 @@
+#![allow(unused)]
+
 use cache_runtime::cached;
 
 #[cached(ns = "user", store_if = |count| *count >= minimum)]

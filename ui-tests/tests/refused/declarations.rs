@@ -1,3 +1,5 @@
+#![allow(unused)]
+
 use cache_runtime::namespace;
 
 namespace!(EMPTY = "");

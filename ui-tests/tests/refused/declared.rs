@@ -1,10 +1,14 @@
 //! `ORDERS` and its reader are in another crate.
+#![allow(unused)]
 
 use cache_runtime::{cached, invalidates};
 use ui_tests::{ORDERS, OrderId, UserId};
 
 #[invalidates(ns = ORDRES, key = user_id)]
 async fn misspelt(user_id: UserId) {}
+
+#[cached(ns = ui_tests::ORDER)]
+async fn misspelt_reader(user_id: UserId, page: u8) {}
 
 #[invalidates(ns = ORDERS, key = order_id)]
 async fn wrong_first_part(order_id: OrderId) {}

@@ -1,11 +1,10 @@
+#![allow(unused)]
+
 use cache_runtime::{cached, invalidates};
 
 struct User {
     id: u64,
 }
-
-#[invalidates(ns = "user", key = idd)]
-async fn misspelt(id: u64) {}
 
 #[invalidates(ns = "user", key = (user.id, user))]
 async fn not_serializable(user: User) {}

@@ -1,3 +1,5 @@
+#![allow(unused)]
+
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use cache_runtime::cached;

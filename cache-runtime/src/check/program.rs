@@ -1,202 +1,12 @@
-//! Finds the mistakes that no single attribute shows, in the link-time list of all of them.
+//! Compares the attributes that share a namespace.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
-use crate::Cache;
+use super::report::{Kind, Problem};
 use crate::site::{self, Reader, Usage, Writer, same_name};
 
-/// Compares every `#[cached]` and `#[invalidates]` in the program with the others.
-///
-/// A misspelt string namespace compiles, and leaves data stale. Assert on this in a test:
-///
-/// ```
-/// use cache_runtime::{cached, invalidates};
-///
-/// #[cached(ns = "user")]
-/// async fn user_name(id: i64) -> String { format!("user {id}") }
-///
-/// #[invalidates(ns = "user", key = id)]
-/// async fn rename_user(id: i64) {}
-///
-/// #[cached(ns = "rate")]
-/// async fn exchange_rate(currency: &str) -> f64 { 1.0 }
-///
-/// // Nothing here changes exchange rates: they only expire.
-/// cache_runtime::check().only_reads("rate").assert_ok();
-/// ```
-///
-/// It sees the functions that are linked into the running program. It does not see calls of
-/// [`Cache::invalidate`] or of a [`Handle`](crate::Handle).
-pub fn check() -> Report {
-    let program = Program::linked();
-    let overrides = Cache::current().unused_overrides();
-    let mut problems = program.problems();
-    problems.extend(
-        overrides
-            .iter()
-            .map(|namespace| program.unused_override(namespace)),
-    );
-    Report { problems }
-}
-
-/// Warns of each namespace that only one side uses and that is spelled much like one of the other's.
-pub(crate) fn log_likely_typos() {
-    static ONCE: std::sync::Once = std::sync::Once::new();
-    ONCE.call_once(|| {
-        for problem in Program::linked()
-            .problems()
-            .iter()
-            .filter(|problem| problem.is_likely_typo)
-        {
-            tracing::warn!(namespace = problem.namespace, "{}", problem.text);
-        }
-    });
-}
-
-/// What [`check`] found. `Display` and `Debug` both list the problems, each with its remedy.
-#[must_use = "call `assert_ok` on it"]
-#[derive(Clone)]
-pub struct Report {
-    problems: Vec<Problem>,
-}
-
-impl Report {
-    /// Says that this program writes the namespace, and something else reads it.
-    pub fn only_writes(self, namespace: impl AsRef<str>) -> Self {
-        self.without(Kind::NeverRead, namespace.as_ref())
-    }
-
-    /// Says that this program reads the namespace, and that its entries just expire or are
-    /// invalidated by something else.
-    pub fn only_reads(self, namespace: impl AsRef<str>) -> Self {
-        self.without(Kind::NeverWritten, namespace.as_ref())
-    }
-
-    /// Says that the namespace's keys mean the same, though they go by different names.
-    pub fn keys_agree(self, namespace: impl AsRef<str>) -> Self {
-        self.without(Kind::KeyNames, namespace.as_ref())
-    }
-
-    fn without(mut self, kind: Kind, namespace: &str) -> Self {
-        self.problems
-            .retain(|problem| problem.kind != kind || problem.namespace != namespace);
-        self
-    }
-
-    /// The problems, in the same order on every run.
-    #[must_use]
-    pub fn problems(&self) -> &[Problem] {
-        &self.problems
-    }
-
-    /// Whether there are none.
-    #[must_use]
-    pub fn is_ok(&self) -> bool {
-        self.problems.is_empty()
-    }
-
-    /// Fails a test with the report.
-    ///
-    /// # Panics
-    ///
-    /// If there is a problem.
-    #[track_caller]
-    pub fn assert_ok(&self) {
-        assert!(self.is_ok(), "{self}");
-    }
-}
-
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.problems.len() {
-            0 => f.write_str("the cache attributes agree with each other")?,
-            1 => f.write_str("1 problem with the cache attributes:")?,
-            count => write!(f, "{count} problems with the cache attributes:")?,
-        }
-        self.problems
-            .iter()
-            .try_for_each(|problem| write!(f, "\n\n{problem}"))
-    }
-}
-
-impl fmt::Debug for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-/// One finding of [`check`]. `Display` and `Debug` both give it with its remedy.
-#[derive(Clone)]
-pub struct Problem {
-    kind: Kind,
-    namespace: String,
-    text: String,
-    remedy: String,
-    is_likely_typo: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    NeverRead,
-    NeverWritten,
-    KeyNames,
-    OwnCache,
-    Namesakes,
-    UnusedOverride,
-}
-
-impl Problem {
-    fn new(kind: Kind, namespace: &str, text: String, remedy: impl Into<String>) -> Self {
-        Self {
-            kind,
-            namespace: namespace.to_owned(),
-            text,
-            remedy: remedy.into(),
-            is_likely_typo: false,
-        }
-    }
-
-    /// Points to the candidate of which the namespace looks like a misspelling, if there is one.
-    fn suggesting<'a>(mut self, candidates: impl Iterator<Item = &'a str>) -> Self {
-        let typed = self.namespace.to_lowercase();
-        let distances = candidates.map(|name| {
-            (
-                strsim::damerau_levenshtein(&typed, &name.to_lowercase()),
-                name,
-            )
-        });
-        if let Some((_, name)) = distances
-            .min()
-            .filter(|(distance, _)| *distance <= typed.len().div_ceil(4))
-        {
-            self.text = format!("{}; did you mean \"{name}\"?", self.text);
-            self.is_likely_typo = true;
-        }
-        self
-    }
-
-    /// The namespace that it is about.
-    #[must_use]
-    pub fn namespace(&self) -> &str {
-        &self.namespace
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n  help: {}", self.text, self.remedy)
-    }
-}
-
-impl fmt::Debug for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
 /// The attributes by namespace.
-struct Program(BTreeMap<&'static str, Uses>);
+pub(super) struct Program(BTreeMap<&'static str, Uses>);
 
 #[derive(Default)]
 struct Uses {
@@ -206,7 +16,7 @@ struct Uses {
 }
 
 impl Program {
-    fn linked() -> Self {
+    pub(super) fn linked() -> Self {
         // Link order is arbitrary, and a report should not be.
         let mut readers: Vec<_> = site::readers().collect();
         let mut writers: Vec<_> = site::writers().collect();
@@ -240,7 +50,7 @@ impl Program {
             .map(|(name, _)| *name)
     }
 
-    fn problems(&self) -> Vec<Problem> {
+    pub(super) fn problems(&self) -> Vec<Problem> {
         let of_namespace = |(namespace, uses): (&&'static str, &Uses)| {
             let one_sided = self.one_sided(namespace, uses);
             let own_cache = uses.own_cache_on_one_side(namespace);
@@ -291,7 +101,7 @@ impl Program {
         !is_join
     }
 
-    fn unused_override(&self, namespace: &str) -> Problem {
+    pub(super) fn unused_override(&self, namespace: &str) -> Problem {
         let text = format!("the configuration overrides \"{namespace}\", but nothing uses it");
         let problem = Problem::new(
             Kind::UnusedOverride,
