@@ -120,7 +120,7 @@ async fn a_batch_waits_for_ids_that_are_being_loaded_before_it_claims_the_rest()
     for across_instances in [false, true] {
         let (fleet, a, b) = Fleet::of_two().await;
         let other = if across_instances { &b } else { &a };
-        let single = a.park(|app| async move { user(&app, 1).await }).await;
+        let single = a.park(first_user).await;
         let batch = other
             .start(|app| async move { users(&app, &[1, 2, 3]).await })
             .await;
@@ -145,7 +145,7 @@ async fn single_calls_and_other_batches_share_the_load_of_a_batch() {
         .await;
     let mut waiters = Vec::new();
     for app in [&a, &b] {
-        let single = app.start(|app| async move { user(&app, 1).await }).await;
+        let single = app.start(first_user).await;
         waiters.push((
             single,
             app.start(|app| async move { users(&app, &[2, 3]).await })
@@ -167,7 +167,7 @@ async fn a_dropped_batch_hands_its_ids_over() {
     let first = a
         .park(|app| async move { users(&app, &[1, 2]).await })
         .await;
-    let here = a.start(|app| async move { user(&app, 1).await }).await;
+    let here = a.start(first_user).await;
     let there = b
         .start(|app| async move { users(&app, &[2, 3]).await })
         .await;

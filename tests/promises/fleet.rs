@@ -1,15 +1,8 @@
-//! What instances do for each other: share values and loads, and pass on invalidations.
-
-use std::time::Instant;
+//! What instances do for each other: share values, and pass on invalidations.
 
 use cache_tests::Server;
 
-use crate::shared_loads::impatient;
 use crate::support::*;
-
-async fn first_user(app: App) -> Row {
-    user(&app, 1).await
-}
 
 #[tokio::test]
 async fn a_value_goes_from_the_body_to_redis_to_the_memory_of_another_instance() {
@@ -165,73 +158,6 @@ async fn an_instance_that_hears_nothing_does_not_join_a_load_older_than_max_stal
     assert_eq!(user(&b, 1).await, row(2));
 }
 
-/// Starts a call on `app`, and waits until it has found another instance's lease and looked again.
-async fn wait_on_lease<F>(app: &App, call: impl FnOnce(App) -> F) -> tokio::task::JoinHandle<Row>
-where
-    F: Future<Output = Row> + Send + 'static,
-{
-    let before = app.round_trips();
-    let waiter = app.start(call).await;
-    eventually("it polls", async || app.round_trips() > before + 3).await;
-    waiter
-}
-
-#[tokio::test]
-async fn an_instance_waits_for_the_load_of_another() {
-    let (fleet, a, b) = Fleet::of_two().await;
-    let loader = a.park(first_user).await;
-    let waiter = wait_on_lease(&b, first_user).await;
-    loader.finish().await.unwrap();
-    assert_eq!(waiter.await.unwrap(), row(1));
-    assert_eq!(fleet.db.loads(), 1);
-    assert_eq!(fleet.keys("value").len(), 1);
-    eventually("the lease ends", async || fleet.keys("lease").is_empty()).await;
-}
-
-#[tokio::test]
-async fn a_lease_is_released_on_an_error_a_drop_and_a_panic() {
-    let (fleet, a, b) = Fleet::of_two().await;
-    for id in 0..3 {
-        let loader = a.park(|app| async move { user(&app, id).await }).await;
-        let waiter = wait_on_lease(&b, |app| async move { user(&app, id).await }).await;
-        // A lease that is merely left to expire would now outlast the test.
-        for lease in fleet.keys("lease") {
-            fleet.command::<()>("PEXPIRE", &lease, 3_600_000);
-        }
-        match id {
-            0 => loader.gate.fail(),
-            1 => loader.gate.panic(),
-            _ => loader.cancel().await,
-        }
-        assert_eq!(waiter.await.unwrap(), row(1));
-        b.flush().await;
-    }
-    assert_eq!(fleet.db.loads(), 6);
-}
-
-#[tokio::test]
-async fn a_lease_is_void_after_an_invalidation() {
-    let (fleet, a, b) = Fleet::of_two().await;
-    let loader = a.park(first_user).await;
-    let waiter = wait_on_lease(&b, first_user).await;
-    rename(&fleet.instance().await, 1).await;
-    assert_eq!(waiter.await.unwrap(), row(2));
-    assert_eq!(loader.finish().await, row(1));
-}
-
-#[tokio::test]
-async fn a_lease_is_waited_for_until_max_wait() {
-    let (fleet, a, b) = Fleet::of_two().await;
-    let _stuck = a.park(impatient).await;
-    let start = Instant::now();
-    assert_eq!(
-        b.start_many(10, impatient).await.results().await,
-        [row(1); 10]
-    );
-    assert!(start.elapsed() >= 500 * MILLISECOND);
-    assert_eq!(fleet.db.loads(), 2);
-}
-
 #[tokio::test]
 async fn every_key_in_redis_expires_and_no_stamp_before_its_value() {
     let (fleet, a, _) = Fleet::of_two().await;
@@ -273,14 +199,18 @@ async fn an_evicted_stamp_costs_a_miss_and_revives_nothing() {
 }
 
 #[tokio::test]
-async fn a_waiter_that_is_dropped_at_any_await_leaves_the_lease_to_its_holder() {
+async fn concurrent_reads_of_different_keys_share_round_trips() {
     let (fleet, a, b) = Fleet::of_two().await;
-    let loader = a.park(first_user).await;
-    for polls in 1..8 {
-        drop_after_polls(polls, user(&b, 1)).await;
-        b.flush().await;
-        assert_eq!(fleet.keys("lease").len(), 1, "after {polls} polls");
-    }
-    loader.finish().await.unwrap();
-    assert_eq!(fleet.db.loads(), 1);
+    users(&a, &first_ids(100)).await.unwrap();
+    a.flush().await;
+    let before = b.round_trips();
+    futures_util::future::try_join_all((0..100).map(|id| user(&b, id)))
+        .await
+        .unwrap();
+    assert_eq!((fleet.db.loads(), b.stats("user").redis_hits), (1, 100));
+    assert!(
+        b.round_trips() - before <= 10,
+        "{}",
+        b.round_trips() - before
+    );
 }

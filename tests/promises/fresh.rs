@@ -45,7 +45,7 @@ async fn a_reader_that_has_not_heard_of_the_write_cannot_put_its_value_back() {
     let fleet = Fleet::new();
     let ((deaf, relay), writer) = (fleet.relayed().await, fleet.instance().await);
     relay.stall(Links::Subscribers);
-    let slow = deaf.park(|app| async move { user(&app, 1).await }).await;
+    let slow = deaf.park(first_user).await;
     rename(&writer, 1).await;
     assert_eq!(soon(user(&writer, 1)).await, row(2));
     writer.flush().await;
@@ -58,7 +58,7 @@ async fn a_reader_that_has_not_heard_of_the_write_cannot_put_its_value_back() {
 async fn a_slow_absence_does_not_outlive_the_insert() {
     let (fleet, reader, writer) = Fleet::of_two().await;
     fleet.db.delete(1);
-    let slow = reader.park(|app| async move { user(&app, 1).await }).await;
+    let slow = reader.park(first_user).await;
     rename(&writer, 1).await;
     assert_eq!(slow.finish().await, Ok(None));
     reader.flush().await;
@@ -70,7 +70,7 @@ async fn a_slow_absence_does_not_outlive_the_insert() {
 #[tokio::test]
 async fn a_call_after_a_write_neither_joins_nor_waits_for_the_older_load() {
     let app = Fleet::new().instance().await;
-    let slow = app.park(|app| async move { user(&app, 1).await }).await;
+    let slow = app.park(first_user).await;
     rename(&app, 1).await;
     assert_eq!(soon(user(&app, 1)).await, row(2));
     slow.finish().await.unwrap();
@@ -128,17 +128,13 @@ async fn a_redis_reply_that_was_on_its_way_during_a_write_is_not_kept() {
 #[tokio::test]
 async fn a_third_load_waits_for_a_place_and_is_shared() {
     let app = Fleet::new().instance().await;
-    let first = app.park(|app| async move { user(&app, 1).await }).await;
+    let first = app.park(first_user).await;
     rename(&app, 1).await;
-    let second = app.park(|app| async move { user(&app, 1).await }).await;
+    let second = app.park(first_user).await;
     rename(&app, 1).await;
-    let some = app
-        .start_many(10, |app| async move { user(&app, 1).await })
-        .await;
+    let some = app.start_many(10, first_user).await;
     rename(&app, 1).await;
-    let more = app
-        .start_many(10, |app| async move { user(&app, 1).await })
-        .await;
+    let more = app.start_many(10, first_user).await;
 
     first.finish().await.unwrap();
     assert_eq!(some.results().await, [row(4); 10]);
@@ -169,7 +165,7 @@ where
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_storm_of_writes_means_two_loads_at_a_time_and_no_stale_value() {
     let app = Fleet::new().instance().await;
-    storm(&app, &app, |app| async move { user(&app, 1).await }).await;
+    storm(&app, &app, first_user).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -220,4 +216,16 @@ async fn readers_on_other_threads_never_fall_behind_a_finished_write() {
         .await
         .unwrap();
     assert!(app.stats("user").memory_hits > 0);
+}
+
+#[tokio::test]
+async fn a_call_after_a_write_does_not_get_the_error_of_an_older_load() {
+    let app = Fleet::new().instance().await;
+    let first = app.park(first_user).await;
+    rename(&app, 1).await;
+    let second = app.park(first_user).await;
+    let waiter = app.start(first_user).await;
+    first.fail().await.unwrap_err();
+    second.finish().await.unwrap();
+    assert_eq!(waiter.await.unwrap(), row(2));
 }

@@ -32,7 +32,7 @@ async fn get_tells_a_hit_an_absence_and_a_miss_apart() {
 #[tokio::test]
 async fn a_handle_shares_entries_loads_and_invalidations_with_the_attributes() {
     let (fleet, a, b) = Fleet::of_two().await;
-    let loader = a.park(|app| async move { user(&app, 1).await }).await;
+    let loader = a.park(first_user).await;
     let waiter = a
         .start(|app| async move { handle(&app).get_or_load(&1, || app.db.read(1)).await })
         .await;
@@ -65,7 +65,7 @@ async fn set_invalidates_and_then_stores() {
 #[tokio::test]
 async fn a_slow_load_does_not_overwrite_what_was_set() {
     let (_fleet, a, b) = Fleet::of_two().await;
-    let slow = a.park(|app| async move { user(&app, 1).await }).await;
+    let slow = a.park(first_user).await;
     soon(handle(&a).set(&1, 7)).await.unwrap();
     slow.finish().await.unwrap();
     a.flush().await;

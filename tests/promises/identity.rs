@@ -238,3 +238,24 @@ async fn an_argument_that_cannot_be_serialized_is_never_cached_and_as_a_key_drop
     app.cache.invalidate("user", Unwritable).await.unwrap();
     assert!(app.db.is_asked_by(user(&app, 1)).await);
 }
+
+#[tokio::test]
+async fn a_function_whose_source_has_changed_starts_cold() {
+    let (_fleet, old, new) = Fleet::of_two().await;
+    // Functions in sibling blocks have one path, as one function has in two builds.
+    {
+        #[cached(ns = "release", cache = &app.cache, skip(app))]
+        async fn query(app: &App) -> u64 {
+            1
+        }
+        assert_eq!(query(&old).await, 1);
+    }
+    old.flush().await;
+    {
+        #[cached(ns = "release", cache = &app.cache, skip(app))]
+        async fn query(app: &App) -> u64 {
+            2
+        }
+        assert_eq!(query(&new).await, 2);
+    }
+}

@@ -103,7 +103,7 @@ fn tests_that_run_together_have_private_caches_on_all_their_threads() {
             scope.spawn(move || {
                 tokio::runtime::Runtime::new()
                     .unwrap()
-                    .block_on(test(writes))
+                    .block_on(test(writes));
             });
         }
     });

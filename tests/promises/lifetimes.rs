@@ -103,7 +103,7 @@ async fn jittered(app: &App, ids: &[u64]) -> Rows {
 #[tokio::test]
 async fn jitter_is_subtracted_for_each_entry_of_a_batch() {
     let (fleet, app, _) = Fleet::of_two().await;
-    jittered(&app, &Vec::from_iter(0..100)).await.unwrap();
+    jittered(&app, &first_ids(100)).await.unwrap();
     app.flush().await;
     let mut left: Vec<_> = fleet
         .keys("value")
@@ -119,7 +119,7 @@ async fn jitter_is_subtracted_for_each_entry_of_a_batch() {
 async fn a_large_jitter_does_not_eat_a_short_negative_ttl() {
     let (fleet, app, _) = Fleet::of_two().await;
     (0..30).for_each(|id| fleet.db.delete(id));
-    jittered(&app, &Vec::from_iter(0..30)).await.unwrap();
+    jittered(&app, &first_ids(30)).await.unwrap();
     app.flush().await;
     let left: Vec<_> = fleet
         .keys("value")
@@ -201,7 +201,7 @@ async fn overjittered(app: &App, ids: &[u64]) -> Rows {
 #[tokio::test]
 async fn a_jitter_that_turns_out_too_large_becomes_half_the_ttl() {
     let (fleet, app, _) = Fleet::of_two().await;
-    overjittered(&app, &Vec::from_iter(0..50)).await.unwrap();
+    overjittered(&app, &first_ids(50)).await.unwrap();
     app.flush().await;
     let left: Vec<_> = fleet
         .keys("value")

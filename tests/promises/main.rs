@@ -11,6 +11,7 @@ mod fresh;
 mod handle;
 mod identity;
 mod installing;
+mod leases;
 mod lifetimes;
 mod memory;
 mod nesting;

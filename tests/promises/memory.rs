@@ -83,3 +83,31 @@ async fn dropping_the_cache_frees_its_values() {
     drop(app);
     eventually("the value is freed", async || value.strong_count() == 0).await;
 }
+
+/// What a thread remembers of a cache is then the last of it, and is freed among the destructors
+/// of thread-locals, where a panic aborts the process.
+#[test]
+fn a_thread_may_end_after_its_cache_is_gone() {
+    let work = |entries| {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap();
+        let app = App::without_redis();
+        runtime.block_on(async {
+            for id in 0..entries {
+                few(&app, id).await.unwrap();
+            }
+        });
+        drop(app);
+        // Time for the cache's own tasks to let go.
+        std::thread::sleep(SECOND);
+    };
+    // It matters how far the map has got with a resize, hence the many sizes.
+    let sizes = (100..700).step_by(5);
+    let threads: Vec<_> = sizes
+        .map(|entries| std::thread::spawn(move || work(entries)))
+        .collect();
+    for thread in threads {
+        thread.join().unwrap();
+    }
+}

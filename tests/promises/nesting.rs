@@ -78,7 +78,7 @@ async fn it_is_so_wherever_the_inner_value_came_from() {
         } else {
             &b
         };
-        let inner = first.park(|app| async move { user(&app, 1).await }).await;
+        let inner = first.park(first_user).await;
         if source.ends_with("load") {
             let outer = a
                 .start(|app| async move { page(&app, Part::Both).await })
@@ -276,7 +276,7 @@ async fn an_outer_entry_lives_no_longer_than_the_inner_has_left() {
 
 #[cached(ns = "directory", ttl = "1h", cache = &app.cache, skip(app))]
 async fn directory(app: &App, size: u64) -> Result<u64, Failure> {
-    Ok(users(app, &Vec::from_iter(0..size)).await?.values().sum())
+    Ok(users(app, &first_ids(size)).await?.values().sum())
 }
 
 #[tokio::test]

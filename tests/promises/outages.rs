@@ -33,7 +33,7 @@ async fn every_call(app: &App, first: u64) -> Duration {
             rename(app, first + 5)
         )
     };
-    let (results, took) = timed(soon(calls)).await;
+    let (results, took) = timed(soon(Box::pin(calls))).await;
     assert_eq!(
         results,
         (row(1), row(1), row(1), Ok(ids.map(|id| (id, 1)).into()), 2)
@@ -57,9 +57,7 @@ async fn assert_fails_open(app: &App) {
 
     let before = app.db.loads();
     let mut gate = app.db.park();
-    let crowd = app
-        .start_many(100, |app| async move { user(&app, 1).await })
-        .await;
+    let crowd = app.start_many(100, first_user).await;
     gate.reached().await;
     gate.release();
     assert_eq!(crowd.results().await, [row(1); 100]);

@@ -336,3 +336,18 @@ async fn a_key_that_is_no_scalar_still_tells_entries_apart() {
         assert_eq!(app.db.is_asked_by(inbox(&app, &member)).await, is_loaded);
     }
 }
+
+#[cached(ns = "deep", ttl = "1h", cache = &app.cache, skip(app))]
+async fn deep(app: &App, shop: u64, aisle: u64, shelf: u64, slot: u64) -> Row {
+    app.db.read(shop + aisle + shelf + slot).await
+}
+
+#[tokio::test]
+async fn the_third_part_ends_the_path() {
+    let app = Fleet::new().instance().await;
+    deep(&app, 1, 2, 3, 4).await.unwrap();
+    for (key, drops) in [((1, 2, 9, 4), false), ((1, 2, 3, 9), true)] {
+        app.cache.invalidate("deep", key).await.unwrap();
+        assert_eq!(app.db.is_asked_by(deep(&app, 1, 2, 3, 4)).await, drops);
+    }
+}

@@ -7,10 +7,6 @@ use tracing::Instrument;
 
 use crate::support::*;
 
-async fn first_user(app: App) -> Row {
-    user(&app, 1).await
-}
-
 #[tokio::test]
 async fn a_parked_load_does_not_hold_up_another_key() {
     let app = Fleet::new().instance().await;

@@ -218,3 +218,44 @@ async fn an_expired_page_is_not_served_once_a_part_of_it_is_invalidated() {
         assert_eq!(page_if_error(app, 1).await, Err(Failure::Unavailable));
     }
 }
+
+#[cached(ns = "user", tier = "redis", ttl = |row| lifetime(*row), stale_while_loading = "1h", max_wait = "1h", cache = &app.cache, skip(app))]
+async fn while_loading_in_redis(app: App, id: u64) -> Row {
+    app.db.read(id).await
+}
+
+#[tokio::test]
+async fn the_redis_tier_stops_serving_an_old_value_at_once_though_it_hears_nothing() {
+    let fleet = Fleet::new();
+    let ((deaf, relay), writer) = (fleet.relayed().await, fleet.instance().await);
+    relay.stall(Links::Subscribers);
+    expire(&deaf, while_loading_in_redis).await;
+    let _reload = deaf.park(|app| while_loading_in_redis(app, 1)).await;
+    assert_eq!(soon(while_loading_in_redis(deaf.clone(), 1)).await, row(1));
+    rename(&writer, 1).await;
+    assert_eq!(soon(while_loading_in_redis(deaf, 1)).await, row(2));
+}
+
+#[cached(ns = "user", batch = ids, ttl = |row| lifetime(Some(*row)), stale_while_loading = "1h", max_wait = "1h", cache = &app.cache, skip(app))]
+async fn many_while_loading(app: &App, ids: &[u64]) -> Rows {
+    app.db.read_many(ids).await
+}
+
+#[tokio::test]
+async fn a_batch_takes_old_values_of_ids_that_are_being_loaded_unless_they_are_invalidated() {
+    let (_fleet, a, b) = Fleet::of_two().await;
+    many_while_loading(&a, &[1, 2]).await.unwrap();
+    a.flush().await;
+    tokio::time::sleep(BRIEF + 50 * MILLISECOND).await;
+    let _reload = a
+        .park(|app| async move { many_while_loading(&app, &[1, 2]).await })
+        .await;
+    rename(&a, 2).await;
+    for app in [&a, &b] {
+        assert_eq!(
+            soon(many_while_loading(app, &[1, 2])).await,
+            Ok([(1, 1), (2, 2)].into())
+        );
+        assert_eq!(app.stats("user").stale_hits, 1);
+    }
+}

@@ -188,7 +188,7 @@ async fn repairs(damage: impl FnOnce(&Fleet, &str, Vec<u8>)) -> u64 {
 async fn truncated_bytes_are_a_counted_miss_and_get_repaired() {
     for kept in [0, 1, 10, usize::MAX] {
         let undecodable = repairs(|fleet, key, bytes| {
-            fleet.command("SET", key, (&bytes[..kept.min(bytes.len() - 1)], "KEEPTTL"))
+            fleet.command::<()>("SET", key, (&bytes[..kept.min(bytes.len() - 1)], "KEEPTTL"));
         });
         assert_eq!(undecodable.await, 1, "{kept}");
     }
@@ -206,11 +206,11 @@ async fn so_is_a_value_of_an_older_shape() {
             let envelope = bytes
                 .strip_suffix(&current[..])
                 .expect("the value ends the envelope");
-            fleet.command(
+            fleet.command::<()>(
                 "SET",
                 key,
                 ([envelope, older.as_bytes()].concat(), "KEEPTTL"),
-            )
+            );
         });
         assert_eq!(undecodable.await, 1, "{older}");
     }

@@ -150,6 +150,22 @@ async fn stacked_attributes_all_invalidate() {
     assert_eq!(dropped.await, [0, 1, 4]);
 }
 
+#[tokio::test]
+async fn stacked_attributes_go_to_redis_together() {
+    let server = cache_tests::Server::start();
+    let builder = cache_runtime::Cache::builder().redis(server.url());
+    let app = App::new(builder.timeout(MINUTE).build().unwrap());
+    app.until_ready().await;
+    let mut connection = server.connection().unwrap();
+    let mut listener = connection.as_pubsub();
+    listener.subscribe("cache:@invalidate:0").unwrap();
+
+    transfer(&app, Account { id: 1 }, Account { id: 4 }).await;
+    let message: String = listener.get_message().unwrap().get_payload().unwrap();
+    let paths: BTreeSet<_> = message.split(' ').skip(2).collect();
+    assert_eq!(paths, ["ledger", "user:1", "user:4"].into());
+}
+
 #[invalidates(ns = "user", key = id, again_after = "0s", cache = &old.cache)]
 #[invalidates(ns = "user", key = id, again_after = "0s", cache = &new.cache)]
 async fn rename_in_both(old: &App, new: &App, id: u64) {

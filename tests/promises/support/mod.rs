@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 pub use self::app::App;
 pub use self::database::{Database, Failure, Row, Rows, row};
 pub use self::fleet::Fleet;
-pub use self::users::{rename, user, user_in_memory, user_in_redis, users};
+pub use self::users::{first_user, rename, user, user_in_memory, user_in_redis, users};
 pub use cache_runtime::{cached, invalidates};
 pub use cache_tests::{Links, eventually};
 
@@ -20,6 +20,10 @@ pub const MILLISECOND: Duration = Duration::from_millis(1);
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3_600);
+
+pub fn first_ids(count: u64) -> Vec<u64> {
+    (0..count).collect()
+}
 
 /// Awaits something that a fault would leave waiting for ever.
 pub async fn soon<F: IntoFuture>(future: F) -> F::Output {

@@ -28,3 +28,8 @@ pub async fn user_in_memory(app: &App, id: u64) -> Row {
 pub async fn rename(app: &App, id: u64) -> u64 {
     app.db.write(id)
 }
+
+/// Owns its instance, so that it can be spawned.
+pub async fn first_user(app: App) -> Row {
+    user(&app, 1).await
+}
