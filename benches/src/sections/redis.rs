@@ -27,8 +27,8 @@ async fn from_redis(id: u64) -> Record {
     Record::load(id)
 }
 
-/// So small that nearly every call goes to Redis, makes a copy and evicts another.
-#[cached(ns = "redis", ttl = "10m", capacity = 32)]
+/// With room for one, every call goes to Redis, makes a copy and evicts the last.
+#[cached(ns = "redis", ttl = "10m", capacity = 1)]
 async fn copied_from_redis(id: u64) -> Record {
     Record::load(id)
 }
@@ -86,6 +86,8 @@ pub fn rows() -> Vec<Row> {
 }
 
 fn install(bench: &Bench) -> cache_runtime::Cache {
+    let encoded = serde_json::to_vec(&Record::new(FIRST_ID)).unwrap();
+    assert_eq!(encoded.len(), 200, "the stated size of a record");
     URL.get_or_init(|| bench.url());
     bench.install()
 }
@@ -110,8 +112,6 @@ fn hit<F: Future<Output = Record> + Send>(
     read: impl Fn(u64) -> F + Copy + Send + 'static,
 ) -> Vec<Line> {
     let cache = install(bench);
-    // Eviction keeps a steady part of a loop. These take that part, and are never asked for again.
-    fill(256, move |_| read(fresh_ids(1)));
     warm(read);
     warm(from_cached);
     let ours = Side::on_tasks(OURS, callers, move |call| read(id(call)));
