@@ -1,7 +1,7 @@
 //! A server that answers, but refuses or forgets.
 
 use cache_runtime::ErrorKind;
-use cache_tests::{Links, Relay, Server, eventually, wait_until};
+use cache_tests::{Links, PATIENCE, Relay, Server, eventually, wait_until};
 
 use crate::support::{App, assert_caching, assert_fails_open, at, ids};
 
@@ -204,6 +204,25 @@ async fn a_slow_subscriber_that_redis_cuts_off_forgets_its_memory() {
     b.assert_reads_within_bound("1", version).await;
     assert_caching(&a, &b).await;
     b.assert_reads("1", version).await;
+}
+
+#[tokio::test]
+async fn a_subscription_that_gets_no_answer_holds_up_no_invalidation() {
+    let server = Server::start();
+    let reader = App::new(at(&server.url()));
+    reader.hold("1").await;
+    let relay = Relay::to(&server);
+    relay.swallow(Links::Subscribers);
+    // It would wait for the subscription for longer than the test does for the write.
+    let writer = at(&relay.url()).timeout(10 * PATIENCE).build().unwrap();
+    wait_until("the writer subscribes", || {
+        relay.open(Links::Subscribers) > 0
+    });
+
+    let version = reader.commit("1");
+    let delivery = tokio::time::timeout(PATIENCE, writer.invalidate("row", "1"));
+    delivery.await.expect("the write was held up").unwrap();
+    assert_eq!(reader.read_redis("1").await, version);
 }
 
 /// The default user may do anything, and `app` what the rules say.

@@ -9,8 +9,9 @@ use cache_tests::{Links, Relay, Server, eventually};
 
 use crate::support::{App, Growth, MIB, alone, at, ids};
 
-/// For a function with the default capacity of 10,000 entries, and for a full queue.
-const MEMORY_BOUND: usize = 24 * MIB;
+/// For a function with the default capacity of 10,000 entries, and for a full queue of
+/// invalidations with a full schedule of repeats.
+const MEMORY_BOUND: usize = 32 * MIB;
 
 #[cached(ns = "number", ttl = "1h", cache = cache, skip(cache))]
 async fn square(cache: &Cache, number: u64) -> u64 {

@@ -2,7 +2,7 @@
 //!
 //! A read is stale if a write of a later version had returned before it started. That breaks
 //! Fresh on the writer's instance and for `tier = "redis"`, and elsewhere it breaks Bounded once
-//! `max_staleness` has passed. Three documented limits put off that moment, for other instances
+//! `max_staleness` has passed. Three documented limits excuse such a read, on other instances
 //! only, and only for the writes that they touched: see `Limit`.
 
 use std::ops::Range;
@@ -14,12 +14,13 @@ use crate::source::RowId;
 
 const MAX_STALENESS: Duration = Duration::from_secs(1);
 /// How long after a fault has ended its limit may still be pleaded.
-const RECOVERY: Duration = Duration::from_secs(3);
+const RECOVERY: Duration = Duration::from_secs(4);
+/// How long a client that can reach the Sentinels has to follow them.
+const TIME_TO_FOLLOW: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Limit {
-    /// The writer said that its invalidation was queued, while the schedule had it cut off or
-    /// paused. Holds until it says that the queue is empty.
+    /// The schedule had the writer cut off or paused while it had the invalidation queued.
     WriterCutOff,
     /// It was killed with the invalidation queued, or before it could repeat it after a split.
     WriterDied,
@@ -46,13 +47,35 @@ pub struct Life {
     pub killed: Option<Time>,
 }
 
+/// A Sentinel failover that leaves the old primary taking writes.
+pub struct Split {
+    pub began: Time,
+    pub sentinels_agreed: Time,
+    pub demoted: Time,
+}
+
+impl Split {
+    /// While some client may rightly be with the old primary.
+    fn extent(&self, lives: &[Life]) -> Range<Time> {
+        let told = self.sentinels_agreed + TIME_TO_FOLLOW;
+        let hindrances = lives
+            .iter()
+            .flat_map(|life| &life.cut_off)
+            .filter(|it| it.start < told);
+        let followed = hindrances.fold(told, |end, it| end.max(it.end + TIME_TO_FOLLOW));
+        self.began..followed.min(self.demoted)
+    }
+}
+
+/// A limit, and the reads to which it applies, by their start.
+pub type Excuse = (Limit, Range<Time>);
+
 /// What a write binds readers to.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub struct Duty {
     pub write: Write,
     pub writer: usize,
-    /// A limit that applies, and until when.
-    pub excuse: Option<(Limit, Time)>,
+    pub excuses: Vec<Excuse>,
 }
 
 pub struct Judge {
@@ -61,19 +84,16 @@ pub struct Judge {
 }
 
 impl Judge {
-    pub fn new(lives: &[Life], splits: &[Range<Time>]) -> Self {
+    pub fn new(lives: &[Life], splits: &[Split]) -> Self {
+        let splits: Vec<_> = splits.iter().map(|split| split.extent(lives)).collect();
         let mut duties: Vec<Vec<Duty>> = RowId::all().map(|_| Vec::new()).collect();
         for (writer, life) in lives.iter().enumerate() {
-            for write in life.writes() {
-                let excuses = life
-                    .excuse(write)
-                    .into_iter()
-                    .chain(life.split_excuse(write, splits));
-                let excuse = excuses.max_by_key(|&(_, until)| until);
+            for &write in life.writes() {
+                let excuses = life.excuses(&write, &splits);
                 duties[write.id.index()].push(Duty {
-                    write: *write,
+                    write,
                     writer,
-                    excuse,
+                    excuses,
                 });
             }
         }
@@ -125,13 +145,16 @@ impl Duty {
             (MAX_STALENESS, Verdict::BreaksBounded)
         };
         let lag = read.started.saturating_sub(self.write.returned);
-        match self.excuse {
-            _ if lag <= bound => Verdict::WithinBound(lag),
-            Some((limit, until)) if read.started <= until.saturating_add(bound) => {
-                Verdict::Excused(limit)
-            }
-            _ => broken,
+        if lag <= bound {
+            return Verdict::WithinBound(lag);
         }
+        let applies = |(_, time): &&Excuse| {
+            (time.start..=time.end.saturating_add(bound)).contains(&read.started)
+        };
+        self.excuses
+            .iter()
+            .find(applies)
+            .map_or(broken, |(limit, _)| Verdict::Excused(*limit))
     }
 }
 
@@ -143,42 +166,40 @@ impl Life {
         })
     }
 
-    fn excuse(&self, write: &Write) -> Option<(Limit, Time)> {
-        if !write.queued {
-            return None;
+    fn excuses(&self, write: &Write, splits: &[Range<Time>]) -> Vec<Excuse> {
+        let mut excuses = Vec::new();
+        if write.queued {
+            let delivered = self.events.iter().find_map(|event| match event {
+                Event::Delivered(at) if *at > write.returned => Some(*at),
+                _ => None,
+            });
+            let delivered = delivered.unwrap_or(Time::MAX);
+            excuses.extend(self.hindrances(write.started..delivered, delivered));
         }
-        let delivered = self.events.iter().find_map(|event| match event {
-            Event::Delivered(at) if *at > write.returned => Some(*at),
-            _ => None,
-        });
-        if delivered.is_none() && self.killed.is_some() {
-            return Some((Limit::WriterDied, Time::MAX));
-        }
-        let recovered = recovery(write, &self.cut_off)?;
-        Some((
-            Limit::WriterCutOff,
-            delivered.map_or(recovered, |at| at.min(recovered)),
-        ))
-    }
-
-    fn split_excuse(&self, write: &Write, splits: &[Range<Time>]) -> Option<(Limit, Time)> {
-        let split = splits
+        for split in splits
             .iter()
-            .find(|it| it.start < write.returned && write.started < it.end)?;
-        Some(match self.killed {
-            Some(killed) if killed < split.end => (Limit::WriterDied, Time::MAX),
-            _ => (Limit::RedisSplit, split.end + RECOVERY),
-        })
+            .filter(|it| it.start < write.returned && write.started < it.end)
+        {
+            // The writer does not say when it has repeated the invalidation on the new primary.
+            let repeated = split.end + TIME_TO_FOLLOW;
+            excuses.push((Limit::RedisSplit, split.start..repeated));
+            excuses.extend(self.hindrances(write.started..repeated, Time::MAX));
+        }
+        excuses
     }
-}
 
-/// When the faults that this write ran into, one straight after another, must have been overcome.
-fn recovery(write: &Write, faults: &[Range<Time>]) -> Option<Time> {
-    faults.iter().fold(None, |recovered, fault| {
-        let end = fault.end + RECOVERY;
-        let touches = fault.start < recovered.unwrap_or(write.returned) && write.started < end;
-        if touches { Some(end) } else { recovered }
-    })
+    /// What befell this client while it owed Redis an invalidation.
+    fn hindrances(&self, owed: Range<Time>, delivered: Time) -> impl Iterator<Item = Excuse> {
+        let death = self.killed.filter(|killed| *killed < owed.end);
+        let faults = self
+            .cut_off
+            .iter()
+            .map(|fault| fault.start..fault.end + RECOVERY);
+        faults
+            .filter(move |fault| fault.start < owed.end && owed.start < fault.end)
+            .map(move |fault| (Limit::WriterCutOff, fault.start..fault.end.min(delivered)))
+            .chain(death.map(|killed| (Limit::WriterDied, killed..Time::MAX)))
+    }
 }
 
 #[cfg(test)]
@@ -277,10 +298,10 @@ mod tests {
     #[test]
     fn a_queue_that_outlasts_its_fault_is_not_excused() {
         let mut life = writer(true);
-        life.cut_off.extend([ms(50)..ms(200), ms(4000)..ms(9000)]);
+        life.cut_off.extend([ms(50)..ms(200), ms(6000)..ms(9000)]);
         let judge = &Judge::new(&[life], &[]);
         assert_eq!(
-            old_read(judge, OTHER, Shape::SingleRedis, 4500),
+            old_read(judge, OTHER, Shape::SingleRedis, 5000),
             Verdict::BreaksFresh
         );
     }
@@ -300,16 +321,39 @@ mod tests {
     }
 
     #[test]
-    fn a_split_excuses_only_the_writes_made_during_it() {
-        let verdict = |split: Range<Time>| {
+    fn a_death_excuses_a_queued_write_from_then_on() {
+        let life = Life {
+            killed: Some(ms(2000)),
+            ..writer(true)
+        };
+        let judge = &Judge::new(&[life], &[]);
+        assert_eq!(
+            old_read(judge, OTHER, Shape::Single, 1500),
+            Verdict::BreaksBounded
+        );
+        assert_eq!(
+            old_read(judge, OTHER, Shape::Single, 9000),
+            Verdict::Excused(Limit::WriterDied)
+        );
+    }
+
+    #[test]
+    fn a_split_excuses_only_the_writes_made_during_it_and_not_for_long() {
+        let verdict = |began, read| {
+            let split = Split {
+                began: ms(began),
+                sentinels_agreed: ms(400),
+                demoted: ms(9000),
+            };
             old_read(
                 &Judge::new(&[writer(false)], &[split]),
                 OTHER,
                 Shape::SingleRedis,
-                500,
+                read,
             )
         };
-        assert_eq!(verdict(ms(0)..ms(400)), Verdict::Excused(Limit::RedisSplit));
-        assert_eq!(verdict(ms(200)..ms(900)), Verdict::BreaksFresh);
+        assert_eq!(verdict(0, 2400), Verdict::Excused(Limit::RedisSplit));
+        assert_eq!(verdict(0, 2401), Verdict::BreaksFresh);
+        assert_eq!(verdict(200, 500), Verdict::BreaksFresh);
     }
 }

@@ -33,8 +33,8 @@ impl Report {
 
     pub fn add_write(&mut self, duty: &Duty) {
         self.writes += 1;
-        if let Some((limit, _)) = duty.excuse {
-            *self.excused_writes.entry(limit).or_default() += 1;
+        if let Some((limit, _)) = duty.excuses.first() {
+            *self.excused_writes.entry(*limit).or_default() += 1;
         }
     }
 

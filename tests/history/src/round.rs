@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use cache_tests::{Deployment, Scratch, Topology};
 
-use crate::check::{Duty, Judge, Life, Verdict};
+use crate::check::{Duty, Judge, Life, Split, Verdict};
 use crate::clock::{self, Time};
 use crate::fleet::{Fleet, log_of};
 use crate::record::{Event, Read};
@@ -47,7 +47,7 @@ struct History {
     began: Time,
     lives: Vec<Life>,
     faults: Vec<Injected>,
-    splits: Vec<Range<Time>>,
+    splits: Vec<Split>,
 }
 
 /// Adds the round's figures to `report`, and prints its violations.
@@ -138,7 +138,7 @@ impl History {
         let Duty {
             write,
             writer,
-            excuse,
+            excuses,
         } = duty;
         println!(
             "{verdict:?}: at {:.3} client {client} read {:?} {}:{} and got version {}, loaded at {:.3}",
@@ -150,16 +150,19 @@ impl History {
             self.at(read.row.loaded),
         );
         println!(
-            "  client {writer} wrote version {} from {:.3} to {:.3}{}{}",
+            "  client {writer} wrote version {} from {:.3} to {:.3}{}",
             write.version,
             self.at(write.started),
             self.at(write.returned),
             if write.queued { ", queued" } else { "" },
-            excuse.map_or_else(String::new, |(limit, until)| format!(
-                ", {limit:?} until {:.3}",
-                self.at(until)
-            )),
         );
+        for (limit, time) in excuses {
+            println!(
+                "  {limit:?} from {:.3} to {:.3}",
+                self.at(time.start),
+                self.at(time.end)
+            );
+        }
     }
 
     /// Seconds into the round.

@@ -1,12 +1,12 @@
 //! The faults that strike Redis.
 
-use std::ops::Range;
 use std::thread::sleep;
 use std::time::Duration;
 
 use cache_tests::{Deployment, Server, Topology};
 
-use crate::clock::{self, Time};
+use crate::check::Split;
+use crate::clock;
 use crate::schedule::{ServerFault, Step};
 
 /// Keys whose slots matter most: the channel, a stamp of every entry, and those of hot rows.
@@ -18,11 +18,11 @@ const BUSY_KEYS: [&str; 5] = [
     "cache:@at:row:0:0",
 ];
 
-/// How long after the Sentinels agree a client may still be with the old primary.
-const TIME_TO_FOLLOW: Duration = Duration::from_secs(1);
+/// A deposed primary lives on for at least this long, to catch clients that stay with it.
+const AFTERLIFE: Duration = Duration::from_secs(2);
 
-/// Injects the fault and undoes it. Returns the time for which Redis was split in two, if it was.
-pub fn inject(deployment: &Deployment, step: &Step<ServerFault>) -> Option<Range<Time>> {
+/// Injects the fault and undoes it.
+pub fn inject(deployment: &Deployment, step: &Step<ServerFault>) -> Option<Split> {
     let primaries = deployment.primaries();
     let primary = primaries[step.target % primaries.len()];
     match step.fault {
@@ -50,21 +50,21 @@ pub fn inject(deployment: &Deployment, step: &Step<ServerFault>) -> Option<Range
     None
 }
 
-fn fail_over(
-    deployment: &Deployment,
-    primary: &Server,
-    step: &Step<ServerFault>,
-) -> Option<Range<Time>> {
+fn fail_over(deployment: &Deployment, primary: &Server, step: &Step<ServerFault>) -> Option<Split> {
     let began = clock::now();
     deployment.fail_over(primary);
     // A Cluster's primary stops taking writes first. Under Sentinel it goes on until it is told.
     if deployment.topology() == Topology::Cluster {
         return None;
     }
-    let split = began..clock::now() + TIME_TO_FOLLOW;
-    sleep(TIME_TO_FOLLOW + step.lasts);
+    let sentinels_agreed = clock::now();
+    sleep(AFTERLIFE + step.lasts);
     deployment.settle();
-    Some(split)
+    Some(Split {
+        began,
+        sentinels_agreed,
+        demoted: clock::now(),
+    })
 }
 
 fn reshard(deployment: &Deployment, step: &Step<ServerFault>) {

@@ -116,7 +116,8 @@ async fn nested(db: &Source, group: u8) -> Vec<Row> {
 #[cached(ns = "page", ttl = "1h", tier = "redis", skip(db))]
 async fn nested_redis(db: &Source, group: u8) -> Vec<Row> {
     let mut rows = Vec::from_iter(single_redis(db, group, 0).await);
-    rows.extend(values(batch_redis(db, group, &[1, 2, 3]).await));
+    rows.extend(single(db, group, 1).await);
+    rows.extend(values(batch_redis(db, group, &[2, 3]).await));
     slowly(rows).await
 }
 
