@@ -133,6 +133,8 @@ async fn a_third_load_waits_for_a_place_and_is_shared() {
     let second = app.park(first_user).await;
     rename(&app, 1).await;
     let some = app.start_many(10, first_user).await;
+    tokio::time::sleep(100 * MILLISECOND).await;
+    assert_eq!(app.db.loads(), 2);
     rename(&app, 1).await;
     let more = app.start_many(10, first_user).await;
 
