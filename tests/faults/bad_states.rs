@@ -3,7 +3,7 @@
 use cache_runtime::ErrorKind;
 use cache_tests::{Links, PATIENCE, Relay, Server, eventually, wait_until};
 
-use crate::support::{App, assert_caching, assert_fails_open, at, ids};
+use crate::support::{App, BOUND, assert_caching, assert_fails_open, at, ids};
 
 fn configure(server: &Server, name: &str, value: &str) {
     server.command::<()>(&["CONFIG", "SET", name, value]);
@@ -167,6 +167,50 @@ async fn a_redis_with_too_many_clients_is_tried_again() {
     assert_fails_open(&a).await;
     allow(100);
     assert_caching(&a, &a.twin(at(&server.url()))).await;
+}
+
+#[tokio::test]
+async fn a_server_that_closes_idle_connections_costs_no_hit() {
+    let server = Server::start();
+    let (a, b) = App::pair_on(&server).await;
+    b.hold("1").await;
+    let clients = || {
+        server
+            .info("connected_clients")
+            .unwrap()
+            .parse::<u32>()
+            .unwrap()
+    };
+    let busy = clients();
+    configure(&server, "timeout", "1");
+    eventually("the idle connections are closed", async || {
+        clients() <= busy - 2
+    })
+    .await;
+    configure(&server, "timeout", "0");
+
+    b.until_flushed().await;
+    let loads = b.loads();
+    b.read_redis("1").await;
+    assert_eq!(b.loads(), loads);
+    assert_caching(&a, &b).await;
+}
+
+/// The reader goes to Redis before its heartbeat can have told it that deletes are refused.
+#[tokio::test]
+async fn a_value_read_just_as_deletes_begin_to_fail_lasts_only_the_bound() {
+    let server = Server::start();
+    let (a, b) = App::pair_on(&server).await;
+    a.hold("1").await;
+    a.until_flushed().await;
+
+    configure(&server, "min-replicas-to-write", "1");
+    let version = a.write("1").await;
+    let bound = tokio::time::sleep(BOUND);
+    tokio::time::sleep(BOUND / 20).await;
+    b.read("1").await;
+    bound.await;
+    b.assert_reads("1", version).await;
 }
 
 #[tokio::test]

@@ -158,10 +158,31 @@ async fn one_frozen_node_fails_no_call_and_hides_no_write() {
 }
 
 #[tokio::test]
-async fn one_living_seed_finds_the_whole_cluster() {
+async fn a_cluster_that_restarts_from_old_snapshots_revives_nothing() {
     let deployment = Deployment::start(Topology::Cluster);
+    let (a, b) = pair_on(&deployment).await;
+    b.hold("1").await;
+    b.until_flushed().await;
+    deployment.servers().iter().for_each(Server::snapshot);
+    let version = a.write("1").await;
+    drop(a);
+
+    deployment.restart();
+    assert!(deployment.owner(STAMP).command::<bool>(&["EXISTS", STAMP]));
+    let newcomer = b.twin(deployment.builder());
+    assert_caching(&b, &newcomer).await;
+    newcomer.assert_reads("1", version).await;
+}
+
+#[tokio::test]
+async fn one_living_seed_finds_the_whole_cluster_and_lends_it_its_login() {
+    let deployment = Deployment::start(Topology::Cluster);
+    for node in deployment.servers() {
+        node.command::<()>(&["ACL", "SETUSER", "app", "on", ">pw", "~*", "&*", "+@all"]);
+        node.command::<()>(&["ACL", "SETUSER", "default", "resetkeys", "resetchannels"]);
+    }
     let gone = Server::builder().reserve();
-    let seeds = [gone.url(), deployment.servers()[1].url()];
+    let seeds = [&gone, &deployment.servers()[1]].map(|seed| seed.url().replace("//", "//app:pw@"));
     let builder = || cache_runtime::Cache::builder().redis_cluster(&seeds);
     let (a, b) = App::pair(builder(), builder()).await;
     assert_caching(&a, &b).await;

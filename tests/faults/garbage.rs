@@ -20,58 +20,48 @@ async fn last_letter(cache: &Cache, text: &str) -> Option<char> {
     text.chars().next_back()
 }
 
-fn assert_redis_got_little(server: &Server) {
+/// Whatever `calls` handles is copied a few times at most, and stays neither in memory nor in Redis.
+async fn assert_leaves_nothing(calls: impl AsyncFnOnce(&Cache)) {
+    let server = Server::start();
+    let (a, b) = App::pair_on(&server).await;
+    let growth = Growth::from_now();
+    calls(&a.cache).await;
+    eventually("the memory is freed", async || growth.now() < 16 * MIB).await;
+    assert!(
+        growth.peak() < 4 * HUGE,
+        "the heap grew by {}",
+        growth.peak()
+    );
     let received: usize = server
         .info("total_net_input_bytes")
         .unwrap()
         .parse()
         .unwrap();
     assert!(received < MIB, "Redis was sent {received} bytes");
+    assert_caching(&a, &b).await;
 }
 
 #[tokio::test]
 async fn a_huge_value_is_returned_and_kept_nowhere() {
-    alone(async {
-        let server = Server::start();
-        let (a, b) = App::pair_on(&server).await;
-        let growth = Growth::from_now();
+    alone(assert_leaves_nothing(async |cache| {
         for id in 0..2 {
-            assert_eq!(huge_value(&a.cache, id).await.len(), HUGE);
+            assert_eq!(huge_value(cache, id).await.len(), HUGE);
         }
-        assert_eq!(a.cache.stats().namespace("blob").unshared, 2);
-        eventually("the values are freed", async || growth.now() < 16 * MIB).await;
-        assert!(
-            growth.peak() < 4 * HUGE,
-            "the heap grew by {}",
-            growth.peak()
-        );
-        assert_redis_got_little(&server);
-        assert_caching(&a, &b).await;
-    })
+        assert_eq!(cache.stats().namespace("blob").unshared, 2);
+    }))
     .await;
 }
 
 #[tokio::test]
 async fn a_huge_argument_is_told_apart_and_not_kept() {
-    alone(async {
-        let server = Server::start();
-        let (a, b) = App::pair_on(&server).await;
+    alone(assert_leaves_nothing(async |cache| {
         let mut text = "x".repeat(HUGE);
-        let growth = Growth::from_now();
         for letter in ['a', 'b'] {
             text.pop();
             text.push(letter);
-            assert_eq!(last_letter(&a.cache, &text).await, Some(letter));
+            assert_eq!(last_letter(cache, &text).await, Some(letter));
         }
-        eventually("the arguments are freed", async || growth.now() < 16 * MIB).await;
-        assert!(
-            growth.peak() < 4 * HUGE,
-            "the heap grew by {}",
-            growth.peak()
-        );
-        assert_redis_got_little(&server);
-        assert_caching(&a, &b).await;
-    })
+    }))
     .await;
 }
 
