@@ -237,8 +237,8 @@ async fn a_slow_subscriber_that_redis_cuts_off_forgets_its_memory() {
     b.hold("1").await;
 
     relay.stall(Links::Subscribers);
-    let flood = format!("1 0{}", " other:1".repeat(100_000));
-    server.command::<()>(&["PUBLISH", "cache:@invalidate:0", &flood]);
+    let flood = "for i = 1, 10000 do redis.call('PUBLISH', ARGV[1], '1 0 other:1') end";
+    server.command::<()>(&["EVAL", flood, "0", "cache:@invalidate:0"]);
     wait_until("Redis cuts the subscriber", || {
         server.log().contains("output buffer limits")
     });

@@ -134,8 +134,11 @@ async fn expired_entries_that_nobody_reads_are_freed() {
             short_lived(&cache, id).await;
         }
         assert!(growth.now() > 19 * MIB);
-        eventually("the memory is freed", async || growth.now() < MIB).await;
-        assert_eq!(cache.stats().namespace("blob").entries, 0);
+        let entries = || cache.stats().namespace("blob").entries;
+        eventually("the memory is freed", async || {
+            entries() == 0 && growth.now() < MIB
+        })
+        .await;
     })
     .await;
 }
