@@ -74,14 +74,17 @@ impl Identity {
     pub fn argument_parts(&self) -> impl Iterator<Item = TokenStream> {
         self.arguments.iter().map(|argument| {
             let (cfg, value) = (&argument.cfg, borrowed(&argument.ident));
-            let unusual = |ty| find_ident(ty, |word| !PLAIN_TYPES.iter().any(|plain| word == plain));
+            let unusual =
+                |ty| find_ident(ty, |word| !PLAIN_TYPES.iter().any(|plain| word == plain));
             if argument.ty.as_ref().is_some_and(|ty| unusual(ty).is_none()) {
                 return generate!(#cfg __cache::part(#value));
             }
             // Only a trait of its own can name the argument in the remedy.
             let name = &argument.ident;
-            let message = format!("`{name}` cannot be part of the cache key: `{{Self}}` is not `Serialize`");
-            let label = format!("if this does not affect the result, add `skip({name})` to `#[cached]`");
+            let message =
+                format!("`{name}` cannot be part of the cache key: `{{Self}}` is not `Serialize`");
+            let label =
+                format!("if this does not affect the result, add `skip({name})` to `#[cached]`");
             generate! {
                 #cfg {
                     #[diagnostic::on_unimplemented(
@@ -89,10 +92,10 @@ impl Identity {
                         label = #label,
                         note = "if it does, its type needs `serde::Serialize`"
                     )]
-                    trait KeyArgument { fn part(&self) -> &dyn __cache::KeyPart; }
+                    trait KeyArgument: __cache::KeyPart {}
                     #[diagnostic::do_not_recommend]
-                    impl<T: __cache::KeyPart> KeyArgument for T { fn part(&self) -> &dyn __cache::KeyPart { self } }
-                    KeyArgument::part(#value)
+                    impl<T: __cache::KeyPart> KeyArgument for T {}
+                    #value as &dyn KeyArgument
                 }
             }
         })

@@ -7,7 +7,7 @@ mod settings;
 use proc_macro2::TokenStream;
 use quote::format_ident;
 use syn::spanned::Spanned;
-use syn::{Error, Expr, FnArg, Pat, Result, Type};
+use syn::{Error, FnArg, Pat, Result, Type};
 
 use self::model::{Cached, Path};
 use crate::function::{Argument, Function, reads_and_writes};
@@ -205,21 +205,18 @@ fn parts(cached: &Cached) -> TokenStream {
 }
 
 fn hooks(cached: &Cached, function: &Function) -> TokenStream {
-    let hook = |callback: &Option<Expr>| {
-        if let Some(callback) = callback {
-            generate_at!(callback.span() => ::core::option::Option::Some(#callback))
-        } else {
-            generate!(::core::option::Option::None)
-        }
-    };
-    let [ttl, store_if, stale_when] =
-        [&cached.ttl_of, &cached.store_if, &cached.stale_when].map(hook);
-    let sharing = if function.returns().may_borrow(&function.signature.generics) {
-        generate!(::core::option::Option::None)
-    } else {
-        generate!(shape.error().sharing())
-    };
-    generate!(__cache::Hooks { ttl: #ttl, store_if: #store_if, stale_when: #stale_when, sharing: #sharing })
+    let callbacks = [
+        ("ttl", &cached.ttl_of),
+        ("store_if", &cached.store_if),
+        ("stale_when", &cached.stale_when),
+    ];
+    let callbacks = callbacks.into_iter().filter_map(|(name, callback)| {
+        let (name, callback) = (format_ident!("{name}"), callback.as_ref()?);
+        Some(generate_at!(callback.span() => #name: ::core::option::Option::Some(#callback),))
+    });
+    let can_share = !function.returns().may_borrow(&function.signature.generics);
+    let sharing = can_share.then(|| generate!(sharing: shape.error().sharing(),));
+    generate!(__cache::Hooks { #(#callbacks)* #sharing ..__cache::Hooks::NONE })
 }
 
 fn optional(value: Option<&impl quote::ToTokens>) -> TokenStream {
