@@ -65,7 +65,7 @@ impl Namespace {
                     Side::Reader => generate!(#declared.read_part(#position)),
                     Side::Writer => generate!(#declared.written_part(#position)),
                 };
-                return checked(&declared, &check, &part);
+                return checked(&declared, &in_item(&check), &part);
             }
             generate!(__cache::part(#part))
         });
@@ -75,7 +75,7 @@ impl Namespace {
     /// One item of `keys` as a `&dyn KeyPart`.
     pub fn item(&self, item: &TokenStream) -> TokenStream {
         if let Some(declared) = self.declared() {
-            checked(&declared, &generate!(#declared.whole_key()), item)
+            checked(&declared, &in_item(&generate!(#declared.whole_key())), item)
         } else {
             generate!(__cache::part(#item))
         }
@@ -89,7 +89,8 @@ impl Namespace {
         )
     }
 
-    /// Statements that check the type of each leading argument that bears its declared name.
+    /// Statements that check the type of each of a reader's leading arguments that bears its
+    /// declared name.
     pub fn check_default_path(&self, arguments: &[Argument]) -> TokenStream {
         let Some(declared) = self.declared() else {
             return TokenStream::new();
@@ -99,7 +100,7 @@ impl Namespace {
             let (cfg, value) = (&argument.cfg, borrowed(&argument.ident));
             let check = checked(
                 &declared,
-                &generate!(#declared.argument(&[#(#names),*])),
+                &generate!(__READER.usage.argument(&[#(#names),*])),
                 &value,
             );
             generate!(#cfg #check;)
@@ -110,6 +111,10 @@ impl Namespace {
 
 /// `value` as a `&dyn KeyPart`, if it has the type that the constant `expected` picks.
 fn checked(declared: &TokenStream, expected: &TokenStream, value: &TokenStream) -> TokenStream {
-    // Without an item around it, a misspelt namespace gets a second error, about const parameters.
-    generate!(#declared.expect::<{ const __EXPECTED: usize = #expected; __EXPECTED }>().part(#value))
+    generate!(#declared.expect::<{ #expected }>().part(#value))
+}
+
+/// Named directly in a const argument, a misspelt namespace would get a second error.
+fn in_item(expected: &TokenStream) -> TokenStream {
+    generate!(const __EXPECTED: usize = #expected; __EXPECTED)
 }

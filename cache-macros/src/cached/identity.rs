@@ -9,10 +9,9 @@ use crate::function::{Argument, Function};
 use crate::options::{List, listed, nearest};
 use crate::syntax::{borrowed, find_ident, generate, generate_at, peel_type};
 
-/// Types spelled with these words alone are `Serialize`, and need no error message of their own.
-const PLAIN_TYPES: [&str; 18] = [
-    "bool", "char", "str", "String", "Option", "Vec", "i8", "i16", "i32", "i64", "i128", "isize",
-    "u8", "u16", "u32", "u64", "u128", "usize",
+const PLAIN_TYPES: [&str; 19] = [
+    "bool", "char", "str", "String", "Option", "Vec", "Uuid", "i8", "i16", "i32", "i64", "i128",
+    "isize", "u8", "u16", "u32", "u64", "u128", "usize",
 ];
 
 pub struct Identity {
@@ -74,9 +73,7 @@ impl Identity {
     pub fn argument_parts(&self) -> impl Iterator<Item = TokenStream> {
         self.arguments.iter().map(|argument| {
             let (cfg, value) = (&argument.cfg, borrowed(&argument.ident));
-            let unusual =
-                |ty| find_ident(ty, |word| !PLAIN_TYPES.iter().any(|plain| word == plain));
-            if argument.ty.as_ref().is_some_and(|ty| unusual(ty).is_none()) {
+            if argument.ty.as_ref().is_some_and(is_surely_a_key) {
                 return generate!(#cfg __cache::part(#value));
             }
             // Only a trait of its own can name the argument in the remedy.
@@ -111,6 +108,15 @@ impl Identity {
             .any(|name| name.starts_with('_'))
             .then(|| generate!(#[allow(clippy::used_underscore_binding)]))
     }
+}
+
+/// Such an argument needs no error that suggests skipping it, which takes time to compile.
+fn is_surely_a_key(ty: &Type) -> bool {
+    let is_other = |word: &Ident| {
+        let word = word.to_string();
+        !word.ends_with("Id") && !PLAIN_TYPES.contains(&word.as_str())
+    };
+    find_ident(ty, is_other).is_none()
 }
 
 fn skipped_names(skip: &List) -> Result<Vec<Ident>> {

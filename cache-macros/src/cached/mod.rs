@@ -28,10 +28,9 @@ pub fn expand(options: TokenStream, function: &mut Function) -> Result<TokenStre
     }
     function.require_async()?;
     let cached = Cached::parse(options, function)?;
-    let returns = function.returns();
-    returns.require_cacheable(&function.signature.generics)?;
+    function.returns.require_cacheable(&function.signature.generics)?;
 
-    let (import, returns) = (&cached.import, returns.nameable());
+    let (import, returns) = (&cached.import, function.returns.nameable.clone());
     let description = description(&cached, function);
     let needs_result = cached
         .needs_result
@@ -149,7 +148,7 @@ fn rebind_ids(ids: &Argument, function: &mut Function) -> TokenStream {
 
 /// The one expression that asks for the value's traits, so that a missing one is one error.
 fn store(cached: &Cached, function: &Function) -> TokenStream {
-    let returns = function.returns();
+    let returns = &function.returns;
     let at_return_type = returns.call_here("value", "itself");
     let item = cached
         .batch
@@ -214,7 +213,7 @@ fn hooks(cached: &Cached, function: &Function) -> TokenStream {
         let (name, callback) = (format_ident!("{name}"), callback.as_ref()?);
         Some(generate_at!(callback.span() => #name: ::core::option::Option::Some(#callback),))
     });
-    let can_share = !function.returns().may_borrow(&function.signature.generics);
+    let can_share = !function.returns.may_borrow(&function.signature.generics);
     let sharing = can_share.then(|| generate!(sharing: shape.error().sharing(),));
     generate!(__cache::Hooks { #(#callbacks)* #sharing ..__cache::Hooks::NONE })
 }

@@ -1,56 +1,51 @@
 //! A digest of source code that comments, layout and the compiler's version do not change.
 
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
 pub fn of(tokens: TokenStream) -> String {
-    let mut words = Vec::new();
+    let mut words = String::new();
     flatten(tokens, &mut words);
     // FNV-1a: stable for ever, and it only has to tell versions of one function apart.
-    let digest = words
-        .join(" ")
-        .bytes()
-        .fold(0xcbf2_9ce4_8422_2325_u64, |digest, byte| {
-            (digest ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-        });
+    let mut digest = 0xcbf2_9ce4_8422_2325_u64;
+    for byte in words.trim_end().as_bytes() {
+        digest = (digest ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
+    }
     format!("{digest:016x}")
 }
 
-fn flatten(tokens: TokenStream, words: &mut Vec<String>) {
+/// Writes each token, with one space after it.
+fn flatten(tokens: TokenStream, words: &mut String) {
     for token in tokens {
         match token {
-            TokenTree::Group(group) => {
-                let (open, close) = match group.delimiter() {
-                    Delimiter::Parenthesis => ("(", ")"),
-                    Delimiter::Brace => ("{", "}"),
-                    Delimiter::Bracket => ("[", "]"),
-                    Delimiter::None => {
-                        flatten(group.stream(), words);
-                        continue;
-                    }
-                };
-                let start = words.len();
-                words.push(open.to_owned());
-                flatten(group.stream(), words);
-                words.push(close.to_owned());
-                drop_doc_comment(words, start);
-            }
-            TokenTree::Punct(punct) => words.push(punct.as_char().to_string()),
-            TokenTree::Ident(ident) => words.push(ident.to_string()),
-            TokenTree::Literal(literal) => words.push(literal.to_string()),
+            TokenTree::Group(group) => flatten_group(&group, words),
+            TokenTree::Punct(punct) => words.push(punct.as_char()),
+            TokenTree::Ident(ident) => words.push_str(&ident.to_string()),
+            TokenTree::Literal(literal) => words.push_str(&literal.to_string()),
+        }
+        if !words.is_empty() && !words.ends_with(' ') {
+            words.push(' ');
         }
     }
 }
 
-/// Removes the group at `start` and its `#` or `#!`, if they are a doc comment.
-fn drop_doc_comment(words: &mut Vec<String>, start: usize) {
-    let (before, group) = words.split_at(start);
-    if !matches!(group, [open, name, ..] if open == "[" && name == "doc") {
-        return;
-    }
-    match before {
-        [.., hash] if hash == "#" => words.truncate(start - 1),
-        [.., hash, bang] if hash == "#" && bang == "!" => words.truncate(start - 2),
-        _ => {}
+fn flatten_group(group: &Group, words: &mut String) {
+    let (open, close) = match group.delimiter() {
+        Delimiter::Parenthesis => ("( ", ")"),
+        Delimiter::Brace => ("{ ", "}"),
+        Delimiter::Bracket => ("[ ", "]"),
+        Delimiter::None => ("", ""),
+    };
+    let start = words.len();
+    words.push_str(open);
+    flatten(group.stream(), words);
+    words.push_str(close);
+
+    // A doc comment arrives as `#[doc = …]` or `#![doc = …]`.
+    let (before, inside) = words.split_at(start);
+    if inside.starts_with("[ doc ")
+        && let Some(kept) = before.strip_suffix("# ").or(before.strip_suffix("# ! "))
+    {
+        words.truncate(kept.len());
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Function {
     /// The block of the async code, which is the function's own unless it is `desugared`.
     body: Group,
     desugared: Option<Desugared>,
+    /// What awaiting a call gives.
+    pub returns: Returns,
 }
 
 impl Parse for Function {
@@ -52,7 +54,13 @@ impl Parse for Function {
         let statements = desugared.as_ref().map_or(statements, Desugared::statements);
         let mut body = Group::new(Delimiter::Brace, statements);
         body.set_span(block.span());
+        let returns = Returns::new(match (&desugared, &signature.output) {
+            (Some(desugared), _) => desugared.output.clone(),
+            (None, ReturnType::Type(_, ty)) => Type::clone(ty),
+            (None, ReturnType::Default) => syn::parse_quote_spanned!(signature.ident.span()=> ()),
+        });
         Ok(Self {
+            returns,
             attributes,
             visibility,
             signature,
@@ -110,18 +118,6 @@ impl Function {
         arguments::collect(&self.signature, pattern_of)
     }
 
-    /// What awaiting a call gives.
-    pub fn returns(&self) -> Returns {
-        let written = match (&self.desugared, &self.signature.output) {
-            (Some(desugared), _) => desugared.output.clone(),
-            (None, ReturnType::Type(_, ty)) => Type::clone(ty),
-            (None, ReturnType::Default) => {
-                syn::parse_quote_spanned!(self.signature.ident.span()=> ())
-            }
-        };
-        Returns::new(written)
-    }
-
     /// A digest of the signature, the body and the names of the arguments that make the identity.
     pub fn fingerprint(&self, identity: &[Argument]) -> String {
         let Self {
@@ -139,8 +135,8 @@ impl Function {
 
     /// The body as an async block that runs `prologue` first.
     pub fn future(&self, prologue: &TokenStream) -> TokenStream {
-        let (returns, body) = (self.returns().nameable(), &self.body);
-        let never_taken = generate_at!(self.returns().span() => return never);
+        let (returns, body) = (&self.returns.nameable, &self.body);
+        let never_taken = generate_at!(self.returns.start => return never);
         // The return that is never taken gives `?` and coercions their target type. As a match arm
         // the body keeps its own braces, and with them its edition, without `unused_braces`.
         generate! {

@@ -20,15 +20,16 @@ const RESPONSE_TYPES: [&str; 6] = [
     "StatusCode",
 ];
 
-pub struct Returns(Type);
+pub struct Returns {
+    written: Type,
+    /// The type as an expression can name it, with `_` for `impl Trait`.
+    pub nameable: TokenStream,
+    pub start: Span,
+    end: Span,
+}
 
 impl Returns {
     pub fn new(written: Type) -> Self {
-        Self(written)
-    }
-
-    /// The type as an expression can name it, with `_` for `impl Trait`.
-    pub fn nameable(&self) -> TokenStream {
         struct Infer;
 
         impl VisitMut for Infer {
@@ -40,27 +41,22 @@ impl Returns {
             }
         }
 
-        let mut ty = self.0.clone();
-        Infer.visit_type_mut(&mut ty);
-        ty.into_token_stream()
-    }
-
-    /// Where the type starts.
-    pub fn span(&self) -> Span {
-        extent(&self.0).0
+        let mut nameable = written.clone();
+        Infer.visit_type_mut(&mut nameable);
+        let (start, end) = extent(&written);
+        Self { written, nameable: nameable.into_token_stream(), start, end }
     }
 
     /// `variable.method()`, which errors underline as the return type.
     pub fn call_here(&self, variable: &str, method: &str) -> TokenStream {
-        let (first, last) = extent(&self.0);
-        let variable = Ident::new(variable, generated_at(first));
-        let method = Ident::new(method, generated_at(last));
-        generate_at!(last => #variable.#method())
+        let variable = Ident::new(variable, generated_at(self.start));
+        let method = Ident::new(method, generated_at(self.end));
+        generate_at!(self.end => #variable.#method())
     }
 
     /// Only picks the words of an error: a type of such a name that has the traits is cached.
     pub fn looks_like_response(&self) -> bool {
-        let mut value = peel_type(&self.0);
+        let mut value = peel_type(&self.written);
         while let Some(inner) = wrapped_value(value) {
             value = peel_type(inner);
         }
@@ -97,20 +93,20 @@ impl Returns {
         }
 
         let mut borrows = Borrows(false);
-        borrows.visit_type(&self.0);
-        borrows.0 || find_ident(&self.0, |ident| is_unbounded_parameter(ident, generics)).is_some()
+        borrows.visit_type(&self.written);
+        borrows.0 || find_ident(&self.written, |ident| is_unbounded_parameter(ident, generics)).is_some()
     }
 
     /// Refuses the types that cannot be cached whatever they turn out to be.
     pub fn require_cacheable(&self, generics: &Generics) -> Result<()> {
-        if is_parameter_or_projection(&self.0, generics) {
+        if is_parameter_or_projection(&self.written, generics) {
             return Err(Error::new_spanned(
-                &self.0,
+                &self.written,
                 "the cache cannot tell whether this type is a `Result`, and must not store an \
                  error: return `Result<T, E>`, `Option<T>` or another named type",
             ));
         }
-        require_owned(&self.0)
+        require_owned(&self.written)
     }
 }
 

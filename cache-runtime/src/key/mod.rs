@@ -26,7 +26,7 @@ pub(crate) use targets::Targets;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be part of a cache key",
     label = "this is not `Serialize`",
-    note = "use a field that identifies it, such as `user.id`, or derive `serde::Serialize` for it"
+    note = "derive `serde::Serialize` for it, or use a field that identifies it, such as `user.id`"
 )]
 pub trait KeyPart {
     fn write_identity(&self, key: &mut KeyWriter);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Namespace;
 use crate::key::KeyPart;
-use crate::site::same_name;
+use crate::site::{Usage, same_name};
 
 // What an expression is expected to be, where it is not part 1, 2 or 3 of the key.
 const ANYTHING: usize = 0;
@@ -44,20 +44,23 @@ impl<A, B, C> Namespace<A, B, C> {
         }
     }
 
+    pub const fn expect<const WHAT: usize>(self) -> Expected<WHAT, A, B, C> {
+        Expected(PhantomData)
+    }
+}
+
+impl Usage {
     /// The last of a reader's leading arguments is a part if they all bear the declared names.
-    pub const fn argument(self, leading: &[&str]) -> usize {
+    pub const fn argument(&self, leading: &[&str]) -> usize {
+        let Some(parts) = self.declared else { return ANYTHING };
         let mut matched = 0;
         while matched < leading.len() {
-            if matched == self.parts.len() || !same_name(leading[matched], self.parts[matched]) {
+            if matched == parts.len() || !same_name(leading[matched], parts[matched]) {
                 return ANYTHING;
             }
             matched += 1;
         }
         matched
-    }
-
-    pub const fn expect<const WHAT: usize>(self) -> Expected<WHAT, A, B, C> {
-        Expected(PhantomData)
     }
 }
 

@@ -9,6 +9,11 @@ async fn pool_not_skipped(db: &Db, id: u64) {}
 #[cached(ns = "user")]
 async fn generic_not_skipped<D>(executor: D) {}
 
+struct TeamId(u64);
+
+#[cached(ns = "user")]
+async fn id_without_derive(team: TeamId) {}
+
 struct Repository {
     tenant: u64,
 }
