@@ -184,10 +184,15 @@ fn a_failed_assertion_shows_the_whole_report() {
 #[test]
 fn install_logs_the_likely_typos_and_nothing_else() {
     let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("install.log");
-    let subscriber = tracing_subscriber::fmt().with_writer(std::fs::File::create(&path).unwrap()).finish();
+    let subscriber = tracing_subscriber::fmt()
+        .with_writer(std::fs::File::create(&path).unwrap())
+        .finish();
     tracing::subscriber::with_default(subscriber, || Cache::builder().build().unwrap().install());
 
     let log = std::fs::read_to_string(path).unwrap();
-    assert!(log.contains("nothing reads it; did you mean \"customer\"?"), "{log}");
+    assert!(
+        log.contains("nothing reads it; did you mean \"customer\"?"),
+        "{log}"
+    );
     assert!(!log.contains("audit"), "{log}");
 }

@@ -28,7 +28,9 @@ pub fn expand(options: TokenStream, function: &mut Function) -> Result<TokenStre
     }
     function.require_async()?;
     let cached = Cached::parse(options, function)?;
-    function.returns.require_cacheable(&function.signature.generics)?;
+    function
+        .returns
+        .require_cacheable(&function.signature.generics)?;
 
     let (import, returns) = (&cached.import, function.returns.nameable.clone());
     let description = description(&cached, function);

@@ -60,7 +60,6 @@ impl Parse for Function {
             (None, ReturnType::Default) => syn::parse_quote_spanned!(signature.ident.span()=> ()),
         });
         Ok(Self {
-            returns,
             attributes,
             visibility,
             signature,
@@ -68,6 +67,7 @@ impl Parse for Function {
             inner_attributes,
             body,
             desugared,
+            returns,
         })
     }
 }

@@ -44,7 +44,12 @@ impl Returns {
         let mut nameable = written.clone();
         Infer.visit_type_mut(&mut nameable);
         let (start, end) = extent(&written);
-        Self { written, nameable: nameable.into_token_stream(), start, end }
+        Self {
+            written,
+            nameable: nameable.into_token_stream(),
+            start,
+            end,
+        }
     }
 
     /// `variable.method()`, which errors underline as the return type.
@@ -94,7 +99,11 @@ impl Returns {
 
         let mut borrows = Borrows(false);
         borrows.visit_type(&self.written);
-        borrows.0 || find_ident(&self.written, |ident| is_unbounded_parameter(ident, generics)).is_some()
+        borrows.0
+            || find_ident(&self.written, |ident| {
+                is_unbounded_parameter(ident, generics)
+            })
+            .is_some()
     }
 
     /// Refuses the types that cannot be cached whatever they turn out to be.

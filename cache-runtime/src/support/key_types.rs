@@ -52,7 +52,9 @@ impl<A, B, C> Namespace<A, B, C> {
 impl Usage {
     /// The last of a reader's leading arguments is a part if they all bear the declared names.
     pub const fn argument(&self, leading: &[&str]) -> usize {
-        let Some(parts) = self.declared else { return ANYTHING };
+        let Some(parts) = self.declared else {
+            return ANYTHING;
+        };
         let mut matched = 0;
         while matched < leading.len() {
             if matched == parts.len() || !same_name(leading[matched], parts[matched]) {
