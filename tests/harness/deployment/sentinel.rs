@@ -59,6 +59,12 @@ pub fn promote(deployment: &Deployment, replica: &Server) {
     wait_until("the Sentinels agree", || {
         running(&deployment.sentinels).all(|sentinel| named_port(sentinel) == replica.port())
     });
+    // A forced failover is not agreed on first, so a Sentinel that heard of it late may have
+    // turned the new primary back into a replica.
+    if !is_primary(replica) {
+        replica.command::<()>(&["REPLICAOF", "NO", "ONE"]);
+        replica.command::<()>(&["CONFIG", "REWRITE"]);
+    }
 }
 
 pub fn settle(deployment: &Deployment) {

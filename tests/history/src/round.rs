@@ -68,6 +68,7 @@ impl History {
         let (mut faults, mut server_faults, mut splits) = (Vec::new(), Vec::new(), Vec::new());
         thread::scope(|scope| {
             scope.spawn(|| {
+                let _logs = servers::LogsOnPanic(deployment);
                 for step in &schedule.servers {
                     sleep(step.after);
                     let began = clock::now();

@@ -76,3 +76,16 @@ fn reshard(deployment: &Deployment, step: &Step<ServerFault>) {
         deployment.migrate_pausing(deployment.slot(key), to, || sleep(step.lasts / 2));
     }
 }
+
+/// When a fault cannot be injected or undone, only the servers can say why.
+pub struct LogsOnPanic<'a>(pub &'a Deployment);
+
+impl Drop for LogsOnPanic<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for server in self.0.servers().iter().chain(self.0.sentinels()) {
+                eprintln!("The log of port {}:\n{}", server.port(), server.log());
+            }
+        }
+    }
+}
