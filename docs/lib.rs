@@ -10,6 +10,7 @@ macro_rules! pages {
 
 pages! {
     readme: "../README.md",
+    attributes: "attributes.md",
     configuration: "configuration.md",
     guide: "guide.md",
     migrating: "migrating.md",
