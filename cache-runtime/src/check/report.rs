@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// What [`check`] found. `Display` and `Debug` both list the problems, each with its remedy.
+/// What [`check`](crate::check()) found. `Display` and `Debug` both list the problems, each with its remedy.
 #[must_use = "call `assert_ok` on it"]
 #[derive(Clone)]
 pub struct Report {
@@ -74,7 +74,7 @@ impl fmt::Debug for Report {
     }
 }
 
-/// One finding of [`check`]. `Display` and `Debug` both give it with its remedy.
+/// One finding of [`check`](crate::check()). `Display` and `Debug` both give it with its remedy.
 #[derive(Clone)]
 pub struct Problem {
     kind: Kind,
