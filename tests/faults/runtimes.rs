@@ -22,13 +22,14 @@ fn a_cache_outlives_each_runtime_that_uses_it() {
         runtime().block_on(assert_caching(&a, &b));
     }
     assert_eq!(b.redis_stats().errors, 0, "a dead connection was tried");
+    // Each instance keeps up to three on the background thread, and the count takes one.
     wait_until("the connections of ended runtimes are closed", || {
         server
             .info("connected_clients")
             .unwrap()
             .parse::<u32>()
             .unwrap()
-            <= 5
+            <= 7
     });
 }
 
