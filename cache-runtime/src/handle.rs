@@ -152,7 +152,7 @@ impl<K: Serialize + ?Sized> Keyed<'_, K> {
 impl<K: Serialize + ?Sized> Arguments for Keyed<'_, K> {
     #[inline]
     fn identity(&self, binding: &Binding, key: &mut KeyWriter) {
-        key.push(self.0);
+        key.push_spread(self.0);
         key.push(PartWriter::spread(self.0, binding.path_parts).as_str());
     }
 
@@ -186,7 +186,7 @@ where
 
     /// Looks in memory and in Redis, and loads nothing.
     pub async fn get(&self, key: &K) -> Lookup<V> {
-        let found = match self.binding().look_up(KeyWriter::spreading(), &Keyed(key)) {
+        let found = match self.binding().look_up(Keyed(key)) {
             Ok(value) => Some(value),
             Err(miss) => miss.get(Self::ENCODING).await,
         };
@@ -204,7 +204,7 @@ where
     where
         F: Future<Output = Result<Option<V>, E>>,
     {
-        let miss = match self.binding().look_up(KeyWriter::spreading(), &Keyed(key)) {
+        let miss = match self.binding().look_up(Keyed(key)) {
             Ok(value) => return Ok(value),
             Err(miss) => miss,
         };
@@ -237,7 +237,7 @@ where
     {
         let mut batch = Batch::bound(self.binding());
         for key in keys {
-            batch.add_with(key, KeyWriter::spreading(), &Keyed(key));
+            batch.add_with(key, &Keyed(key));
         }
         let in_chunks = |missing: Vec<K>| async move {
             let mut loaded = HashMap::with_capacity(missing.len());
@@ -271,7 +271,7 @@ where
             .invalidate_path(Keyed(key).path(binding), Duration::ZERO)
             .await;
         let miss = {
-            let mut identity = KeyWriter::spreading();
+            let mut identity = KeyWriter::new();
             Keyed(key).identity(binding, &mut identity);
             binding.miss(identity.finish(), &Keyed(key))
         };

@@ -59,7 +59,9 @@ pub mod __private {
 
     pub use crate::invalidation::Write;
     pub use crate::key::KeyPart;
-    pub use crate::loading::{Batch, BatchMap, ErrorSharing, Function, Hooks, Miss, Parts, lookup};
+    pub use crate::loading::{
+        Batch, BatchMap, Directory, ErrorSharing, Function, Hooks, Miss, Parts, lookup,
+    };
     pub use crate::site::{Options, Reader, Site, Tier, Usage, Writer};
     pub use crate::support::expansion::*;
     pub use crate::value::Encoding;

@@ -175,6 +175,10 @@ fn site(cached: &Cached) -> TokenStream {
     generate! {
         __cache::Function {
             reader: &__READER,
+            directory: {
+                static DIRECTORY: __cache::Directory = __cache::Directory::new();
+                &DIRECTORY
+            },
             instantiation: ::core::any::type_name_of_val(&|| {}),
             cache: #cache,
         }

@@ -79,9 +79,7 @@ impl KeyRef<'_> {
 impl Hash for KeyRef<'_> {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        for word in self.0 {
-            state.write_u64(*word);
-        }
+        state.write(bytemuck::cast_slice(self.0));
     }
 }
 
@@ -94,8 +92,11 @@ impl Hash for Key {
 impl papaya::Equivalent<Key> for KeyRef<'_> {
     #[inline]
     fn equivalent(&self, key: &Key) -> bool {
-        // A loop, because a call to `memcmp` costs more than comparing a few words.
-        self.0.len() == key.0.len() && self.0.iter().zip(&key.0).all(|(a, b)| a == b)
+        match (self.0, key.0.as_slice()) {
+            // The commonest key, for which a call to `memcmp` would cost more than the rest.
+            ([ours], [theirs]) => ours == theirs,
+            (ours, theirs) => ours == theirs,
+        }
     }
 }
 
@@ -126,11 +127,9 @@ impl KeyWriter {
 
     /// A tuple that comes first is written as its elements, like that many arguments.
     #[inline]
-    pub(crate) fn spreading() -> Self {
-        Self {
-            spreading: true,
-            ..Self::new()
-        }
+    pub(crate) fn push_spread<T: Serialize + ?Sized>(&mut self, key: &T) {
+        self.spreading = true;
+        self.push(key);
     }
 
     #[inline]
@@ -141,7 +140,7 @@ impl KeyWriter {
     }
 
     /// `None` if a value refused to be serialized.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish(&mut self) -> Option<KeyRef<'_>> {
         if self.overflow.is_some() {
             self.replace_by_digest();
@@ -163,7 +162,14 @@ impl KeyWriter {
         self.words.clear();
     }
 
-    #[inline]
+    /// The digest is of all the words in a row, so they need not pass through the buffer.
+    #[cold]
+    fn spill_through(&mut self, words: &[u8]) {
+        self.spill();
+        self.overflow.get_or_insert_default().update(words);
+    }
+
+    #[inline(always)]
     fn word(&mut self, word: u64) {
         if self.words.is_full() {
             self.spill();
@@ -171,7 +177,7 @@ impl KeyWriter {
         self.words.push(word);
     }
 
-    #[inline]
+    #[inline(always)]
     fn head(&mut self, kind: Kind, payload: u64) {
         if payload >> 56 == 0 {
             self.word(payload << 8 | kind as u64);
@@ -181,12 +187,15 @@ impl KeyWriter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&mut self, kind: Kind, bytes: &[u8]) {
         self.head(kind, bytes.len() as u64);
         let (whole, rest) = bytes.as_chunks::<8>();
-        for chunk in whole {
-            self.word(u64::from_le_bytes(*chunk));
+        let words = whole.iter().map(|chunk| u64::from_le_bytes(*chunk));
+        if whole.len() <= self.words.remaining_capacity() {
+            self.words.extend(words);
+        } else {
+            self.spill_through(bytemuck::cast_slice(whole));
         }
         if !rest.is_empty() {
             self.word(match bytes.last_chunk::<8>() {

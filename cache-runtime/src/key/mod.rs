@@ -35,7 +35,7 @@ pub trait KeyPart {
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + ?Sized> KeyPart for T {
-    #[inline]
+    #[inline(always)]
     fn write_identity(&self, key: &mut KeyWriter) {
         key.push(self);
     }

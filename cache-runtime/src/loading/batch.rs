@@ -81,12 +81,13 @@ impl<M: BatchMap> Batch<M> {
     #[inline]
     pub fn add(&mut self, id: &M::Id, parts: Parts<'_>) {
         if let Some(reader) = self.reader {
-            self.add_with(id, KeyWriter::new(), &CallOf(reader, parts));
+            self.add_with(id, &CallOf(reader, parts));
         }
     }
 
     #[inline]
-    pub(crate) fn add_with(&mut self, id: &M::Id, mut key: KeyWriter, arguments: &impl Arguments) {
+    pub(crate) fn add_with(&mut self, id: &M::Id, arguments: &impl Arguments) {
+        let mut key = KeyWriter::new();
         let binding = &self.call.binding;
         arguments.identity(binding, &mut key);
         let key = key.finish();

@@ -131,7 +131,7 @@ impl Binding {
     }
 
     /// The hit path: no lock, no allocation and no write to memory that other threads read.
-    #[inline]
+    #[inline(always)]
     pub(super) fn hit<V: Clone + 'static>(&self, key: KeyRef<'_>) -> Option<V> {
         if !self.uses_memory {
             return None;
@@ -157,7 +157,7 @@ impl Binding {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn serve<V: Clone + 'static>(&self, key: KeyRef<'_>, note: impl FnOnce(&Entry)) -> Option<V> {
         self.shelf.store.hit(key, self.freshness.ticket(), |entry| {
             note(entry);

@@ -1,9 +1,9 @@
 //! Where a `#[cached]` function enters: finding its binding, and turning its arguments into a key.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::binding::{Arguments, Binding, Description, Paths};
+use super::directory::{Address, Directory};
 use super::single::Miss;
 use crate::Cache;
 use crate::key::{KeyPart, KeyWriter, PartWriter};
@@ -13,6 +13,7 @@ use crate::site::Reader;
 #[derive(Clone, Copy)]
 pub struct Function<'a> {
     pub reader: &'static Reader,
+    pub directory: &'static Directory,
     /// The type name of a closure in the function, which holds its path and its type parameters.
     pub instantiation: &'static str,
     pub cache: Option<&'a Cache>,
@@ -27,10 +28,11 @@ pub struct Parts<'a> {
     pub depends_on: &'a [&'a [&'a dyn KeyPart]],
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct CallOf<'a>(pub(super) &'static Reader, pub(super) Parts<'a>);
 
 impl CallOf<'_> {
-    #[inline]
+    #[inline(always)]
     fn path(&self, binding: &Binding) -> PartWriter {
         let Self(reader, parts) = self;
         PartWriter::of(if reader.usage.key.is_some() {
@@ -42,7 +44,7 @@ impl CallOf<'_> {
 }
 
 impl Arguments for CallOf<'_> {
-    #[inline]
+    #[inline(always)]
     fn identity(&self, binding: &Binding, key: &mut KeyWriter) {
         let Self(reader, parts) = self;
         if let Some(receiver) = parts.receiver {
@@ -59,11 +61,13 @@ impl Arguments for CallOf<'_> {
             spelled = path.len();
         }
         // Whole, since a key may name what is skipped, and a path stops short of a struct.
-        for part in parts.key.iter().skip(spelled) {
+        for part in &parts.key[spelled.min(parts.key.len())..] {
             part.write_identity(key);
         }
-        for part in parts.depends_on.iter().copied().flatten() {
-            part.write_identity(key);
+        for path in parts.depends_on {
+            for part in *path {
+                part.write_identity(key);
+            }
         }
     }
 
@@ -76,57 +80,36 @@ impl Arguments for CallOf<'_> {
     }
 }
 
-/// A function, the start and length of its instantiation, and an instance.
-type Address = (usize, usize, usize, u64);
-
-thread_local! {
-    /// Per thread, so that finding a binding takes no lock and counts no reference.
-    static BINDINGS: RefCell<foldhash::HashMap<Address, Arc<Binding>>> = RefCell::default();
-}
-
 impl Function<'_> {
-    #[inline]
+    #[inline(always)]
     fn address(&self, instance: u64) -> Address {
-        let reader = std::ptr::from_ref(self.reader).addr();
         (
-            reader,
             self.instantiation.as_ptr().addr(),
             self.instantiation.len(),
             instance,
         )
     }
 
-    #[inline]
-    fn with_known_binding<R>(
-        &self,
-        instance: u64,
-        work: impl FnOnce(&Arc<Binding>) -> R,
-    ) -> Option<R> {
-        let find = |bindings: &RefCell<foldhash::HashMap<_, _>>| {
-            bindings
-                .try_borrow()
-                .ok()?
-                .get(&self.address(instance))
-                .map(work)
-        };
-        BINDINGS.try_with(find).ok().flatten()
+    #[inline(always)]
+    fn likely_address(&self) -> Address {
+        self.address(
+            self.cache
+                .map_or_else(Cache::current_id, |cache| cache.instance().id),
+        )
     }
 
     pub(super) fn binding<V: 'static>(&self) -> Arc<Binding> {
-        let cache = self.cache.cloned().unwrap_or_else(Cache::current);
-        let id = cache.instance().id;
-        self.with_known_binding(id, Arc::clone).unwrap_or_else(|| {
-            let binding = self.bind::<V>(&cache);
-            let _ending = BINDINGS.try_with(|bindings| {
-                if let Ok(mut bindings) = bindings.try_borrow_mut() {
-                    if bindings.len() == bindings.capacity() {
-                        bindings.retain(|_, binding| !binding.instance.is_closed());
-                    }
-                    bindings.insert(self.address(id), Arc::clone(&binding));
-                }
-            });
-            binding
-        })
+        self.directory
+            .find(self.likely_address())
+            .unwrap_or_else(|| {
+                let cache = self.cache.cloned().unwrap_or_else(Cache::current);
+                let address = self.address(cache.instance().id);
+                self.directory.find(address).unwrap_or_else(|| {
+                    let binding = self.bind::<V>(&cache);
+                    self.directory.insert(address, &binding);
+                    binding
+                })
+            })
     }
 
     #[cold]
@@ -188,25 +171,23 @@ fn type_parameters(instantiation: &str) -> String {
 /// # Errors
 ///
 /// A miss, which is no failure.
-#[inline]
+#[inline(always)]
 pub fn lookup<V: Clone + Send + Sync + 'static>(
     function: Function<'_>,
     parts: Parts<'_>,
 ) -> Result<V, Miss<V>> {
-    let instance = function
-        .cache
-        .map_or_else(Cache::current_id, |cache| cache.instance().id);
-    let call = CallOf(function.reader, parts);
-    let known =
-        function.with_known_binding(instance, |binding| binding.look_up(KeyWriter::new(), &call));
-    known.unwrap_or_else(|| first_lookup(function, &call))
+    match function.directory.among_first(function.likely_address()) {
+        Some(binding) => binding.look_up(CallOf(function.reader, parts)),
+        None => lookup_elsewhere(function, parts),
+    }
 }
 
-#[cold]
 #[inline(never)]
-fn first_lookup<V: Clone + Send + Sync + 'static>(
+fn lookup_elsewhere<V: Clone + Send + Sync + 'static>(
     function: Function<'_>,
-    call: &CallOf<'_>,
+    parts: Parts<'_>,
 ) -> Result<V, Miss<V>> {
-    function.binding::<V>().look_up(KeyWriter::new(), call)
+    function
+        .binding::<V>()
+        .look_up(CallOf(function.reader, parts))
 }

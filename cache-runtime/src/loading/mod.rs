@@ -7,6 +7,7 @@ mod batch;
 mod binding;
 mod call;
 mod claim;
+mod directory;
 mod finish;
 mod function;
 mod hooks;
@@ -18,6 +19,7 @@ mod single;
 
 pub use batch::{Batch, BatchMap};
 pub(crate) use binding::{Arguments, Binding, Description};
+pub use directory::Directory;
 pub use function::{Function, Parts, lookup};
 pub use hooks::{ErrorSharing, Hooks};
 pub use single::Miss;

@@ -20,16 +20,21 @@ pub struct Miss<V> {
 }
 
 impl Binding {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn look_up<V: Clone + 'static>(
         self: &Arc<Self>,
-        mut key: KeyWriter,
-        arguments: &impl Arguments,
+        arguments: impl Arguments,
     ) -> Result<V, Miss<V>> {
+        let mut key = KeyWriter::new();
         arguments.identity(self, &mut key);
         let key = key.finish();
-        key.and_then(|key| self.hit(key))
-            .ok_or_else(|| self.miss(key, arguments))
+        if let Some(key) = key
+            && let Some(value) = self.hit(key)
+        {
+            return Ok(value);
+        }
+        // A copy, so that a hit need not have the arguments laid out in memory.
+        Err(self.miss(key, &{ arguments }))
     }
 
     #[cold]

@@ -91,7 +91,7 @@ impl Store {
     }
 
     /// Reads the entry if a call with this ticket may be served from it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn hit<R>(
         &self,
         key: KeyRef<'_>,

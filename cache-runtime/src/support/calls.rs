@@ -15,7 +15,7 @@ pub struct Store<V>(pub(super) Encoding<V>);
 
 impl<V: Clone + Send + Sync + 'static> Store<V> {
     /// `Ok` is what the function returns.
-    #[inline]
+    #[inline(always)]
     pub fn lookup<R, E>(
         self,
         shape: Shape<R, V, E>,
