@@ -5,14 +5,14 @@ use std::fmt;
 use std::hash::Hash;
 use std::marker::PhantomData;
 use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::key::{KeyWriter, MAX_PARTS, PartWriter, Path};
-use crate::loading::{Arguments, Batch, Binding, Description, Hooks};
+use crate::loading::{Arguments, Batch, Binding, BindingRef, Description, Hooks};
 use crate::site::{Options, Tier};
 use crate::value::Encoding;
 use crate::{Cache, Error};
@@ -50,7 +50,7 @@ pub struct Handle<K: ?Sized, V> {
     version: String,
     options: Options,
     path_parts: usize,
-    binding: OnceLock<Arc<Binding>>,
+    binding: OnceLock<BindingRef>,
     types: PhantomData<fn(&K) -> V>,
 }
 
@@ -169,7 +169,7 @@ where
     const ENCODING: Encoding<Option<V>> = Encoding::verified();
 
     #[inline]
-    fn binding(&self) -> &Arc<Binding> {
+    fn binding(&self) -> &BindingRef {
         self.binding.get_or_init(|| {
             let description = Description {
                 function: &self.name,
@@ -180,7 +180,11 @@ where
                 options: self.options,
                 path_parts: self.path_parts,
             };
-            Binding::new::<Option<V>>(self.cache.instance(), &description, || ())
+            BindingRef::Counted(Binding::new::<Option<V>>(
+                self.cache.instance(),
+                &description,
+                || (),
+            ))
         })
     }
 

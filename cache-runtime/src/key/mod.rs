@@ -64,14 +64,6 @@ impl serde::ser::Error for Unusable {
     }
 }
 
-/// Lower-case hex digits, two for each byte.
-pub(crate) fn hex(bytes: &[u8]) -> impl Iterator<Item = char> {
-    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-    bytes
-        .iter()
-        .flat_map(move |byte| [digit(byte >> 4), digit(byte & 15)])
-}
-
 /// Dates and decimals are serialized through `Display`, and should not cost a hit an allocation.
 fn with_text(
     value: &(impl fmt::Display + ?Sized),

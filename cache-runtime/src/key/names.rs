@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use arrayvec::ArrayString;
 
 use super::part::escape;
-use super::{Path, Target, hex};
+use super::{Path, Target};
 
 #[derive(Clone)]
 pub(crate) struct Names {
@@ -59,11 +59,11 @@ impl Names {
 
     /// The braces put an entry and its lease on one Cluster node, which keeps their order.
     pub(crate) fn value(&self, path: &Path, digest: &[u8; 16]) -> Arc<str> {
-        let mut tag = arrayvec::ArrayString::<32>::new();
-        hex(digest).for_each(|digit| tag.push(digit));
-        self.with(&["value:", path.as_str(), ":{", &tag, "}"], |name| {
-            name.into()
-        })
+        let mut tag = const_hex::Buffer::<16>::new();
+        self.with(
+            &["value:", path.as_str(), ":{", tag.format(digest), "}"],
+            |name| name.into(),
+        )
     }
 
     pub(crate) fn lease(&self, value: &str, term: u64) -> Arc<str> {
@@ -83,11 +83,14 @@ impl Names {
         format!("{}probe:{number}", self.start).into()
     }
 
+    #[inline]
     fn with<R>(&self, pieces: &[&str], visit: impl FnOnce(&str) -> R) -> R {
-        let mut name = SmallVec::<[u8; 128]>::from_slice(self.start.as_bytes());
-        for piece in pieces {
-            name.extend_from_slice(piece.as_bytes());
+        let mut short = ArrayString::<256>::new();
+        if short.try_push_str(&self.start).is_ok()
+            && pieces.iter().all(|piece| short.try_push_str(piece).is_ok())
+        {
+            return visit(&short);
         }
-        visit(str::from_utf8(&name).expect("joined from strings"))
+        visit(&[&self.start, pieces.concat().as_str()].concat())
     }
 }

@@ -6,7 +6,7 @@ use arrayvec::ArrayString;
 use serde::ser::{self, Impossible, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{KeyPart, Unusable, hex};
+use super::{KeyPart, Unusable};
 
 /// Later parts are left out, which can only drop more.
 pub(crate) const MAX_PARTS: usize = 3;
@@ -165,7 +165,10 @@ impl ser::Serializer for &mut PartWriter {
         if value.len() > MAX_PART_BYTES || escape(value, &mut part).is_err() {
             part.clear();
             part.push('#');
-            hex(&Sha256::digest(value)[..DIGEST_BYTES]).for_each(|digit| part.push(digit));
+            part.push_str(
+                const_hex::Buffer::<DIGEST_BYTES>::new()
+                    .format_slice(&Sha256::digest(value)[..DIGEST_BYTES]),
+            );
         }
         self.append(&part);
         Ok(())

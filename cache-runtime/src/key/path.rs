@@ -53,7 +53,7 @@ impl Path {
         Self(self.namespace().into())
     }
 
-    pub(super) fn proper_prefixes(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn proper_prefixes(&self) -> impl Iterator<Item = &str> {
         let colons = self.0.bytes().enumerate().filter(|(_, byte)| *byte == b':');
         colons.map(|(at, _)| &self.0[..at])
     }

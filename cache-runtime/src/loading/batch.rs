@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use super::binding::{Arguments, Binding};
+use super::binding::{Arguments, BindingRef};
 use super::call::{Call, Next, Purpose};
 use super::function::{CallOf, Function, Parts};
 use super::hooks::Hooks;
@@ -67,7 +67,7 @@ impl<M: BatchMap> Batch<M> {
         }
     }
 
-    pub(crate) fn bound(binding: &Arc<Binding>) -> Self {
+    pub(crate) fn bound(binding: &BindingRef) -> Self {
         Self {
             reader: None,
             call: Call::new(binding),

@@ -1,6 +1,7 @@
 //! A function or a handle, tied to one instance.
 
 use std::any::{TypeId, type_name};
+use std::ops::Deref;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
@@ -50,6 +51,25 @@ pub(crate) struct Binding {
     pub(super) lifetimes: Lifetimes,
     /// Of everything in an identity that is the same for all the function's entries.
     digest: [u8; 16],
+}
+
+/// A binding that a `static` keeps needs no count, which every thread would be writing to.
+#[derive(Clone)]
+pub(crate) enum BindingRef {
+    Static(&'static Binding),
+    Counted(Arc<Binding>),
+}
+
+impl Deref for BindingRef {
+    type Target = Binding;
+
+    #[inline(always)]
+    fn deref(&self) -> &Binding {
+        match self {
+            Self::Static(binding) => binding,
+            Self::Counted(binding) => binding,
+        }
+    }
 }
 
 fn first_half(digest: Sha256) -> [u8; 16] {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
-use super::binding::{Binding, Paths};
+use super::binding::{BindingRef, Paths};
 use super::finish::Running;
 use super::item::{Item, Why};
 use super::sharing::Patience;
@@ -41,7 +41,7 @@ pub(super) enum Purpose {
 }
 
 pub(super) struct Call {
-    pub(super) binding: Arc<Binding>,
+    pub(super) binding: BindingRef,
     pub(super) scope: Scope,
     pub(super) items: SmallVec<[Item; 1]>,
     pub(super) serde: Option<Serde>,
@@ -60,7 +60,7 @@ pub(super) struct Call {
 }
 
 impl Call {
-    pub(super) fn new(binding: &Arc<Binding>) -> Box<Self> {
+    pub(super) fn new(binding: &BindingRef) -> Box<Self> {
         let scope = Scope::current();
         let uses_redis = binding.instance.remote.is_some() && binding.options.tier != Tier::Local;
         Box::new(Self {
@@ -76,7 +76,7 @@ impl Call {
             has_bad_key: false,
             inherited: None,
             running: None,
-            binding: Arc::clone(binding),
+            binding: binding.clone(),
         })
     }
 
@@ -124,9 +124,16 @@ impl Call {
         let mut patience = Patience::default();
         patience.is_over = purpose == Purpose::Set;
         let reads_first = self.checks_tokens || purpose != Purpose::GetOrLoad;
+        // The hit path has just looked, though not for a stale entry.
+        let mut has_looked = !reads_first && self.binding.lifetimes.stale_window.is_zero();
         loop {
-            self.look_in_memory(purpose);
-            self.take_stamps();
+            if !std::mem::take(&mut has_looked) {
+                self.look_in_memory(purpose);
+            }
+            let stamps_first = self.passes_on_what_it_reads();
+            if stamps_first {
+                self.take_stamps();
+            }
             if reads_first && purpose != Purpose::Set {
                 self.read().await;
             }
@@ -134,6 +141,9 @@ impl Call {
                 self.open()
                     .for_each(|index| self.items[index].counts_as = Some(Event::Miss));
                 return Next::Return;
+            }
+            if !stamps_first {
+                self.take_stamps();
             }
             let waits = self.board(&mut patience);
             if !waits.is_empty() {
@@ -239,17 +249,12 @@ impl Call {
     }
 
     fn answer_with(&mut self, index: usize, entry: Entry, event: Event) {
-        let item = &self.items[index];
-        let fingerprint = item
-            .fingerprint()
-            .filter(|_| entry.basis.dependencies.len() == item.own.len());
         self.answer(
             index,
             Outcome {
                 entry,
                 event,
                 began: self.started,
-                fingerprint,
             },
         );
     }

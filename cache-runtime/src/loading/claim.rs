@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
+use super::binding::BindingRef;
 use super::call::Call;
-use super::item::{Item, mix};
-use super::read::ask_tokens;
+use super::item::{Item, Seen, mix};
+
 use super::sharing::Patience;
 use crate::background;
 use crate::clock::LONGEST;
-use crate::memory::Dependency;
-use crate::remote::{Answer, Command, LEASE_LIFE, Remote, Reply};
+use crate::memory::Stamp;
+use crate::remote::{Answer, Command, LEASE_LIFE, Reply};
 use crate::value::envelope;
 
 /// Stamps outlast their entry by this much, which covers the load and the write-back.
@@ -23,7 +24,7 @@ pub(super) const STAMP_SLACK: Duration = Duration::from_secs(10);
 
 /// A claim keeps stamps for an entry of at most this span, since it may never be stored. A
 /// write-back that needs them for longer extends them.
-const LONGEST_CLAIMED_SPAN: Duration = Duration::from_secs(60);
+const LONGEST_CLAIMED_SPAN: Duration = Duration::from_secs(15 * 60);
 
 /// A claim is made again when others created a stamp or stored the entry first. Not for ever.
 const MAX_CLAIMS: usize = 8;
@@ -55,16 +56,21 @@ struct Claims {
 /// Leases that have been asked for. If the answer never reaches the caller, they may be its own or
 /// another's, and only Redis can say.
 struct Bids {
-    remote: Arc<Remote>,
+    binding: BindingRef,
     holder: u64,
     leases: SmallVec<[Arc<str>; 1]>,
 }
 
 impl Drop for Bids {
     fn drop(&mut self) {
-        if !self.leases.is_empty() {
-            self.remote
-                .release_if_held(self.leases.to_vec(), self.holder);
+        if let Some(remote) = self
+            .binding
+            .instance
+            .remote
+            .as_ref()
+            .filter(|_| !self.leases.is_empty())
+        {
+            remote.release_if_held(self.leases.to_vec(), self.holder);
         }
     }
 }
@@ -121,12 +127,13 @@ impl Call {
     /// One round trip for the open items that have no lease yet.
     async fn claim_once(&mut self, mut commands: Vec<Command>) -> Option<Claims> {
         let life = self.claimed_span() + STAMP_SLACK;
-        let remote = Arc::clone(self.binding.instance.remote.as_ref()?);
+
         let mut bids = Bids {
-            remote,
+            binding: self.binding.clone(),
             holder: rand::random(),
             leases: SmallVec::new(),
         };
+        commands.reserve(4 * self.items.len());
         let mut by_stamp = foldhash::HashMap::<usize, Guess>::default();
         let mut plans = SmallVec::<[(usize, SmallVec<[Guess; 2]>, usize); 1]>::new();
         for index in self.open() {
@@ -135,14 +142,12 @@ impl Call {
                 continue;
             }
             let sighting = item.sighting.as_mut()?;
-            let guess = |(on, stored): (&Dependency, &Option<u64>)| {
+            let guess = |(stamp, Seen { stored, .. }): (&Arc<Stamp>, &Seen)| {
                 *by_stamp
-                    .entry(Arc::as_ptr(&on.stamp).addr())
+                    .entry(Arc::as_ptr(stamp).addr())
                     .or_insert_with(|| {
-                        let (key, token) = (
-                            Arc::clone(&on.stamp.name),
-                            stored.unwrap_or_else(rand::random),
-                        );
+                        let (key, token) =
+                            (Arc::clone(&stamp.name), stored.unwrap_or_else(rand::random));
                         commands.push(match stored {
                             Some(_) => Command::Extend { key, life },
                             None => Command::Create { key, token, life },
@@ -150,7 +155,7 @@ impl Call {
                         (commands.len() - 1, token)
                     })
             };
-            let guesses: SmallVec<_> = item.own.iter().zip(&sighting.stored).map(guess).collect();
+            let guesses: SmallVec<_> = item.own.iter().zip(&sighting.tokens).map(guess).collect();
             let term = guesses
                 .iter()
                 .fold(sighting.term, |term, (_, token)| mix(term, *token));
@@ -188,7 +193,7 @@ impl Call {
                 item.note_undecodable(&self.binding);
             }
         }
-        bids.remote.tell(releases);
+        self.binding.instance.remote.as_ref()?.tell(releases);
         Some(claims)
     }
 
@@ -227,7 +232,7 @@ impl Call {
             commands.push(Command::Token(Arc::clone(lease)));
             // Somebody who has passed over the holder may store the entry first.
             commands.push(Command::Peek(Arc::clone(&item.sighting.as_ref()?.key)));
-            commands.extend(ask_tokens(&item.own));
+            item.ask_tokens(&self.binding, &mut commands);
         }
         // This time would be spent waiting for the holder anyway, so it is not Redis's to pay.
         let budget = self.budget;
@@ -239,11 +244,12 @@ impl Call {
             let [holder, entry, stamps @ ..] = answers.split_off(..2 + item.own.len())? else {
                 return None;
             };
-            let is_void =
-                stamps
-                    .iter()
-                    .map(Answer::token)
-                    .ne(item.sighting.as_ref()?.stored.iter().copied());
+            let is_void = stamps.iter().map(Answer::token).ne(item
+                .sighting
+                .as_ref()?
+                .tokens
+                .iter()
+                .map(|seen| seen.stored));
             Some(holder.token() == Some(lease.holder) && !is_void && !item.has_appeared(entry))
         };
         taken.iter().map(is_held).collect()
@@ -277,10 +283,15 @@ fn note_stamps(
             _ => Some(*guess),
         };
         if stored.is_none() {
-            repairs.push(Command::Delete(Arc::clone(&item.own[position].stamp.name)));
+            repairs.push(Command::Delete(Arc::clone(&item.own[position].name)));
         }
         right &= stored == Some(*guess);
-        item.note_token(position, stored, answers[*at].server);
+        if let Some(sighting) = &mut item.sighting {
+            sighting.tokens[position] = Seen {
+                stored,
+                server: answers[*at].server,
+            };
+        }
     }
     right
 }

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 
-use super::binding::Binding;
+use super::binding::{Binding, BindingRef};
+use crate::background;
 
 /// An instantiation, by the start and length of its name, and an instance.
 pub(super) type Address = (usize, usize, u64);
@@ -12,9 +13,20 @@ pub(super) type Address = (usize, usize, u64);
 #[derive(Default)]
 pub struct Directory([OnceLock<(Address, Arc<Binding>)>; 4]);
 
+#[derive(Default)]
+struct Overflow(RefCell<foldhash::HashMap<(usize, Address), Arc<Binding>>>);
+
+impl Drop for Overflow {
+    /// A thread that is ending cannot free a store: the map needs thread-locals that may be gone.
+    fn drop(&mut self) {
+        let bindings = self.0.take();
+        background::runtime().spawn(async { drop(bindings) });
+    }
+}
+
 thread_local! {
     /// The rest, by directory. Those of dropped caches are cleared out as it grows.
-    static OVERFLOW: RefCell<foldhash::HashMap<(usize, Address), Arc<Binding>>> = RefCell::default();
+    static OVERFLOW: Overflow = Overflow::default();
 }
 
 impl Directory {
@@ -24,19 +36,19 @@ impl Directory {
     }
 
     #[inline]
-    pub(super) fn among_first(&self, address: Address) -> Option<&Arc<Binding>> {
+    pub(super) fn among_first(&self, address: Address) -> Option<&Binding> {
         let mut filled = self.0.iter().map_while(OnceLock::get);
         filled
             .find(|(at, _)| *at == address)
-            .map(|(_, binding)| binding)
+            .map(|(_, binding)| &**binding)
     }
 
-    pub(super) fn find(&self, address: Address) -> Option<Arc<Binding>> {
+    pub(super) fn find(&'static self, address: Address) -> Option<BindingRef> {
         let in_overflow =
-            || OVERFLOW.try_with(|all| all.borrow().get(&self.within(address)).cloned());
+            || OVERFLOW.try_with(|all| all.0.borrow().get(&self.within(address)).cloned());
         self.among_first(address)
-            .cloned()
-            .or_else(|| in_overflow().ok()?)
+            .map(BindingRef::Static)
+            .or_else(|| in_overflow().ok()?.map(BindingRef::Counted))
     }
 
     pub(super) fn insert(&self, address: Address, binding: &Arc<Binding>) {
@@ -48,7 +60,7 @@ impl Directory {
         }
         // Dropped after the borrow has ended, since they may hold users' values.
         let _closed = OVERFLOW.try_with(|all| {
-            let mut all = all.borrow_mut();
+            let mut all = all.0.borrow_mut();
             let is_full = all.len() == all.capacity();
             let closed: Vec<_> = if is_full {
                 all.extract_if(|_, binding| binding.instance.is_closed())

@@ -11,7 +11,7 @@ use super::read::{are_current, ask_tokens};
 use crate::background;
 use crate::clock::Tick;
 use crate::memory::{Basis, Entry, Landing, Outcome, Tenure, Vouch};
-use crate::remote::{Command, LEASE_LIFE, Remote, Renewal};
+use crate::remote::{Answers, Budget, Command, LEASE_LIFE, Remote, Renewal};
 use crate::scope::Scope;
 use crate::stats::Event;
 use crate::value::envelope::{self, Header, Seal};
@@ -57,8 +57,8 @@ impl Call {
                     key,
                     life: LEASE_LIFE,
                 }));
-                renewals.extend(item.own.iter().map(|on| Command::Extend {
-                    key: Arc::clone(&on.stamp.name),
+                renewals.extend(item.own.iter().map(|stamp| Command::Extend {
+                    key: Arc::clone(&stamp.name),
                     life,
                 }));
             }
@@ -96,14 +96,13 @@ impl Call {
 
     /// What a result rests on, and the latest that it may expire.
     fn outcome(&self, item: &Item, running: &Running, value: Value, expires: Tick) -> Outcome {
-        let fingerprint = item.fingerprint();
-        let vouch = if fingerprint.is_some() && self.uses_redis {
+        let vouch = if self.uses_redis && item.fingerprint().is_some() {
             Vouch::Fleet
         } else {
             Vouch::Instance
         };
         let mut basis = Basis {
-            dependencies: item.own.clone(),
+            dependencies: item.dependencies(),
             young_until: running.young_until,
             vouch,
         };
@@ -112,7 +111,7 @@ impl Call {
             .as_ref()
             .expect("a call leads before it loads");
         let expires = expires.min(inherited.bequeath(&mut basis, running.entries));
-        let fingerprint = fingerprint.filter(|_| basis.dependencies.len() == item.own.len());
+
         let entry = Entry {
             value,
             basis: Arc::new(basis),
@@ -122,7 +121,6 @@ impl Call {
             entry,
             event: Event::Miss,
             began: running.began,
-            fingerprint,
         }
     }
 
@@ -333,16 +331,15 @@ impl Call {
 
 /// A dead local stamp mostly means that the entry is dead too, and it must not replace a good one.
 /// But the message may just have been late for a write that the load came after.
-async fn write_back_if_current(
-    remote: Arc<Remote>,
-    doubtful: Vec<WriteBack>,
-    mut budget: crate::remote::Budget,
-) {
+async fn write_back_if_current(remote: Arc<Remote>, doubtful: Vec<WriteBack>, mut budget: Budget) {
     let ask = doubtful
         .iter()
         .flat_map(|entry| ask_tokens(&entry.basis.dependencies))
         .collect();
-    let mut answers = remote.exchange(ask, &mut budget).await.map(Vec::into_iter);
+    let mut answers = remote
+        .exchange(ask, &mut budget)
+        .await
+        .map(Answers::into_iter);
     let mut commands = Vec::new();
     for entry in doubtful {
         if answers

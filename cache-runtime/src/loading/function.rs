@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::binding::{Arguments, Binding, Description, Paths};
+use super::binding::{Arguments, Binding, BindingRef, Description, Paths};
 use super::directory::{Address, Directory};
 use super::single::Miss;
 use crate::Cache;
@@ -98,7 +98,7 @@ impl Function<'_> {
         )
     }
 
-    pub(super) fn binding<V: 'static>(&self) -> Arc<Binding> {
+    pub(super) fn binding<V: 'static>(&self) -> BindingRef {
         self.directory
             .find(self.likely_address())
             .unwrap_or_else(|| {
@@ -107,7 +107,7 @@ impl Function<'_> {
                 self.directory.find(address).unwrap_or_else(|| {
                     let binding = self.bind::<V>(&cache);
                     self.directory.insert(address, &binding);
-                    binding
+                    BindingRef::Counted(binding)
                 })
             })
     }
@@ -177,7 +177,7 @@ pub fn lookup<V: Clone + Send + Sync + 'static>(
     parts: Parts<'_>,
 ) -> Result<V, Miss<V>> {
     match function.directory.among_first(function.likely_address()) {
-        Some(binding) => binding.look_up(CallOf(function.reader, parts)),
+        Some(binding) => BindingRef::Static(binding).look_up(CallOf(function.reader, parts)),
         None => lookup_elsewhere(function, parts),
     }
 }

@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 
 use super::binding::{Binding, Paths};
 use crate::key::Key;
-use crate::memory::{Dependencies, Dependency, Entry, Flight};
+use crate::memory::{Basis, Dependencies, Dependency, Entry, Flight, Stamp, Vouch};
+use crate::remote::{Answer, Command};
 use crate::stats::Event;
 use crate::value::Value;
 
@@ -32,12 +33,34 @@ impl Why {
     }
 }
 
+/// What a stamp held.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Seen {
+    pub(super) stored: Option<u64>,
+    pub(super) server: u64,
+}
+
+impl Seen {
+    pub(super) fn of(answer: &Answer) -> Self {
+        Self {
+            stored: answer.token(),
+            server: answer.server,
+        }
+    }
+
+    /// A token counts only on the server that gave it: a restart or a failover can bring back a
+    /// deleted stamp, but not the entries that were stored under it.
+    pub(super) fn bound(self) -> Option<u64> {
+        Some(self.stored? ^ self.server)
+    }
+}
+
 /// Where the entry is in Redis, and what was last seen there.
 pub(super) struct Sighting {
     pub(super) key: Arc<str>,
     identity: u64,
-    /// What each of the item's own stamps holds, before the server's identity is mixed in.
-    pub(super) stored: SmallVec<[Option<u64>; 2]>,
+    /// One for each of the item's own stamps.
+    pub(super) tokens: SmallVec<[Seen; 2]>,
     /// The serial of an envelope that was read and would not do.
     pub(super) refused: Option<u64>,
     /// Changes the name of the lease, to get past a holder that has had its time.
@@ -50,8 +73,8 @@ pub(super) struct Sighting {
 pub(super) struct Item {
     pub(super) key: Key,
     pub(super) paths: Paths,
-    /// The stamps of those paths.
-    pub(super) own: Dependencies,
+    /// The local stamps of those paths, once they are needed.
+    pub(super) own: SmallVec<[Arc<Stamp>; 2]>,
     pub(super) sighting: Option<Sighting>,
     /// An entry past its time, which a stale window may still serve.
     pub(super) old: Option<Entry>,
@@ -73,7 +96,7 @@ impl Item {
         Self {
             key,
             paths,
-            own: Dependencies::new(),
+            own: SmallVec::new(),
             sighting: None,
             old: None,
             flight: None,
@@ -93,25 +116,70 @@ impl Item {
         let freshness = &binding.freshness;
         self.own.clear();
         for path in &self.paths {
-            freshness.names.stamps_of(path, |name| {
-                self.own.push(Dependency {
-                    stamp: freshness.take(name),
-                    token: 0,
-                });
-            });
+            freshness
+                .names
+                .stamps_of(path, |name| self.own.push(freshness.take(name)));
         }
-        if let Some(sighting) = &mut self.sighting {
-            sighting.stored.fill(None);
+    }
+
+    pub(super) fn ask_tokens(&self, binding: &Binding, commands: &mut Vec<Command>) {
+        commands.extend(
+            self.own
+                .iter()
+                .map(|stamp| Command::Token(Arc::clone(&stamp.name))),
+        );
+        for path in self.paths.iter().filter(|_| self.own.is_empty()) {
+            binding
+                .freshness
+                .names
+                .stamps_of(path, |name| commands.push(Command::Token(name.into())));
         }
+    }
+
+    fn tokens(&self) -> impl Iterator<Item = Option<u64>> {
+        self.sighting
+            .iter()
+            .flat_map(|sighting| &sighting.tokens)
+            .map(|seen| seen.bound())
+    }
+
+    pub(super) fn dependencies(&self) -> Dependencies {
+        let tokens = self
+            .tokens()
+            .map(Option::unwrap_or_default)
+            .chain(std::iter::repeat(0));
+        self.own
+            .iter()
+            .zip(tokens)
+            .map(|(stamp, token)| Dependency {
+                stamp: Arc::clone(stamp),
+                token,
+            })
+            .collect()
+    }
+
+    /// Whether the tokens that were last seen are those with which `basis` starts.
+    pub(super) fn has_tokens_of(&self, basis: &Basis) -> bool {
+        let theirs = basis.dependencies.iter().map(|on| Some(on.token));
+        basis.vouch == Vouch::Fleet
+            && self.sighting.is_some()
+            && self
+                .tokens()
+                .zip(theirs)
+                .all(|(ours, theirs)| ours == theirs)
     }
 
     pub(super) fn sighting(&mut self, binding: &Binding) -> &mut Sighting {
         self.sighting.get_or_insert_with(|| {
             let digest = binding.digest(&self.key);
+            let stamps = self
+                .paths
+                .iter()
+                .map(|path| path.proper_prefixes().count() + 1);
             Sighting {
                 key: binding.freshness.names.value(&self.paths[0], &digest),
                 identity: u64::from_le_bytes(*digest.first_chunk().expect("a digest is longer")),
-                stored: smallvec::smallvec![None; self.own.len()],
+                tokens: smallvec::smallvec![Seen::default(); stamps.sum()],
                 refused: None,
                 term: 0,
                 lease: None,
@@ -120,24 +188,24 @@ impl Item {
         })
     }
 
-    /// A token counts only on the server that gave it: a restart or a failover can bring back a
-    /// deleted stamp, but not the entries that were stored under it.
-    pub(super) fn note_token(&mut self, index: usize, stored: Option<u64>, server: u64) {
-        self.own[index].token = stored.unwrap_or_default() ^ server;
-        if let Some(sighting) = &mut self.sighting {
-            sighting.stored[index] = stored;
-        }
-    }
-
     /// `None` unless every one of the item's own stamps has a token.
     pub(super) fn fingerprint(&self) -> Option<u64> {
-        let sighting = self.sighting.as_ref()?;
-        let complete = sighting.stored.iter().all(Option::is_some);
-        complete.then(|| {
-            self.own
-                .iter()
-                .fold(sighting.identity, |hash, on| mix(hash, on.token))
-        })
+        let identity = self.sighting.as_ref()?.identity;
+        self.tokens()
+            .try_fold(identity, |hash, token| Some(mix(hash, token?)))
+    }
+
+    /// How a value from Redis counts.
+    pub(super) fn redis_hit(&self) -> Event {
+        let waited = self
+            .sighting
+            .as_ref()
+            .is_some_and(|sighting| sighting.waited);
+        if waited {
+            Event::SharedLoad
+        } else {
+            Event::RedisHit
+        }
     }
 
     pub(super) fn take_lease(&mut self) -> Option<Arc<str>> {

@@ -18,7 +18,7 @@ mod sharing;
 mod single;
 
 pub use batch::{Batch, BatchMap};
-pub(crate) use binding::{Arguments, Binding, Description};
+pub(crate) use binding::{Arguments, Binding, BindingRef, Description};
 pub use directory::Directory;
 pub use function::{Function, Parts, lookup};
 pub use hooks::{ErrorSharing, Hooks};

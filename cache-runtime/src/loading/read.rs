@@ -7,10 +7,10 @@ use smallvec::SmallVec;
 
 use super::binding::Binding;
 use super::call::Call;
-use super::item::{Item, Why};
+use super::item::{Item, Seen, Why};
 use crate::clock::Tick;
 use crate::memory::{Basis, Dependency, Entry, Outcome, Tenure, Vouch};
-use crate::remote::{Answer, Command, Reply, all_accepted};
+use crate::remote::{Answer, Answers, Command, Reply, all_accepted};
 use crate::stats::Event;
 use crate::value::{Serde, Value, envelope};
 
@@ -19,8 +19,8 @@ struct Find {
     value: Value,
     bytes: usize,
     inherited: Vec<Dependency>,
-    /// From the moment of asking. `None` if that was not asked.
-    time_left: Option<Duration>,
+    /// From the moment of asking; zero if that was not asked.
+    time_left: Duration,
     stale_window: Duration,
 }
 
@@ -35,9 +35,8 @@ pub(super) fn are_current(
     dependencies: &[Dependency],
     answers: &mut impl Iterator<Item = Answer>,
 ) -> bool {
-    let is_current = |(on, answer): (&Dependency, Answer)| {
-        answer.token().map(|token| token ^ answer.server) == Some(on.token)
-    };
+    let is_current =
+        |(on, answer): (&Dependency, Answer)| Seen::of(&answer).bound() == Some(on.token);
     dependencies
         .iter()
         .zip(answers)
@@ -47,7 +46,7 @@ pub(super) fn are_current(
 
 impl Call {
     /// One round trip. After a failure the call goes on without Redis.
-    pub(super) async fn exchange(&mut self, commands: Vec<Command>) -> Option<Vec<Answer>> {
+    pub(super) async fn exchange(&mut self, commands: Vec<Command>) -> Option<Answers> {
         let remote = self.binding.instance.remote.as_ref()?;
         let answers = remote
             .exchange(commands, &mut self.budget)
@@ -67,23 +66,28 @@ impl Call {
         answers.ok()
     }
 
+    /// Otherwise a hit is only returned, and needs neither local stamps nor its time left.
+    pub(super) fn passes_on_what_it_reads(&self) -> bool {
+        self.binding.uses_memory
+            || !self.binding.lifetimes.stale_window.is_zero()
+            || self.scope.load.is_some()
+            || self.items.iter().any(|item| item.flight.is_some())
+    }
+
     /// Answers the items that Redis has, and notes the tokens of the others.
     pub(super) async fn read(&mut self) -> Option<()> {
         let serde = self
             .serde
             .filter(|_| self.uses_redis && !self.is_answered())?;
-        let needs_time = self.binding.uses_memory
-            || !self.binding.lifetimes.stale_window.is_zero()
-            || self.scope.load.is_some()
-            || self.inherited.is_some();
+        let needs_time = self.passes_on_what_it_reads();
         let mut commands = Vec::with_capacity(4 * self.items.len());
         for item in self.items.iter_mut().filter(|item| item.is_open()) {
             let key = &item.sighting(&self.binding).key;
             commands.push(Command::Fetch(Arc::clone(key)));
             commands.extend(needs_time.then(|| Command::TimeLeft(Arc::clone(key))));
-            commands.extend(ask_tokens(&item.own));
+            item.ask_tokens(&self.binding, &mut commands);
         }
-        let (began, asked) = (Instant::now(), self.binding.freshness.now());
+        let asked = needs_time.then(|| (Instant::now(), self.binding.freshness.now()));
         let mut answers = self.exchange(commands).await?.into_iter();
 
         let mut finds = SmallVec::<[(usize, Find); 1]>::new();
@@ -95,20 +99,19 @@ impl Call {
             } else {
                 None
             };
-            for (position, answer) in (0..item.own.len()).zip(&mut answers) {
-                item.note_token(position, answer.token(), answer.server);
+            for (seen, answer) in item
+                .sighting(&self.binding)
+                .tokens
+                .iter_mut()
+                .zip(&mut answers)
+            {
+                *seen = Seen::of(&answer);
             }
             // Redis may know of a write whose message is still on its way.
-            let differs = |old: &mut Entry| {
-                old.basis.vouch == Vouch::Fleet
-                    && old
-                        .basis
-                        .dependencies
-                        .iter()
-                        .zip(&item.own)
-                        .any(|(then, now)| then.token != now.token)
-            };
-            item.old.take_if(differs);
+            item.old = item
+                .old
+                .take()
+                .filter(|old| old.basis.vouch != Vouch::Fleet || item.has_tokens_of(&old.basis));
             finds.extend(
                 examine(&self.binding, serde, item, stored, time_left.as_ref())
                     .map(|find| (index, find)),
@@ -130,15 +133,20 @@ impl Call {
             });
         }
         for (index, find) in finds {
-            self.accept(index, find, began, asked);
+            if let Some((began, asked)) = asked {
+                self.accept(index, find, began, asked);
+            } else {
+                let item = &mut self.items[index];
+                (item.counts_as, item.answer) = (Some(item.redis_hit()), Some(find.value));
+            }
         }
         Some(())
     }
 
     fn accept(&mut self, index: usize, find: Find, began: Instant, asked: Tick) {
         let item = &self.items[index];
-        let fingerprint = item.fingerprint().filter(|_| find.inherited.is_empty());
-        let dependencies = item.own.iter().cloned().chain(find.inherited).collect();
+        let mut dependencies = item.dependencies();
+        dependencies.extend(find.inherited);
         // A load sees every commit, but Redis only those whose deletes it has taken.
         let unchecked = self
             .binding
@@ -152,13 +160,13 @@ impl Call {
             young_until: self.young_until(vouched),
             vouch: Vouch::Fleet,
         });
-        let gone = find.time_left.map_or(Tick::PAST, |left| asked + left);
+        let gone = asked + find.time_left;
         let entry = Entry {
             value: find.value,
             basis,
             expires: gone - find.stale_window,
         };
-        let is_fresh = find.time_left.is_none() || asked < entry.expires;
+        let is_fresh = asked < entry.expires;
 
         let serve_until = if is_fresh {
             asked + asked.until(entry.expires) / 2
@@ -182,22 +190,13 @@ impl Call {
 
         let item = &mut self.items[index];
         if is_fresh {
-            let waited = item
-                .sighting
-                .as_ref()
-                .is_some_and(|sighting| sighting.waited);
-            let event = if waited {
-                Event::SharedLoad
-            } else {
-                Event::RedisHit
-            };
+            let event = item.redis_hit();
             self.answer(
                 index,
                 Outcome {
                     entry,
                     event,
                     began,
-                    fingerprint,
                 },
             );
         } else {
@@ -249,11 +248,9 @@ fn open(binding: &Binding, serde: Serde, bytes: &[u8], time_left: Option<&Reply>
     let (header, payload) = envelope::read(bytes)?;
     let time_left = match time_left {
         // The cap matters when the entry was replaced between the two commands.
-        Some(Reply::Number(millis)) => Some(
-            Duration::from_millis(u64::try_from(*millis).ok()?)
-                .min(header.lifetime.saturating_add(header.stale_window)),
-        ),
-        None if header.stale_window.is_zero() => None,
+        Some(Reply::Number(millis)) => Duration::from_millis(u64::try_from(*millis).ok()?)
+            .min(header.lifetime.saturating_add(header.stale_window)),
+        None if header.stale_window.is_zero() => Duration::ZERO,
         _ => return None,
     };
     let plain = payload.unpack(binding.instance.settings.format.max_bytes)?;

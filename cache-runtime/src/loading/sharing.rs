@@ -38,7 +38,7 @@ impl Call {
     /// Leads a flight for every open item, or else for none and says what to wait for. A call that
     /// waits thus holds nothing that another could be waiting for.
     pub(super) fn board(&mut self, patience: &mut Patience) -> Vec<(usize, Signal)> {
-        let binding = Arc::clone(&self.binding);
+        let binding = self.binding.clone();
         let mut waits = Vec::new();
         binding.shelf.flights.board(|board| {
             let mut open = 0;
@@ -69,7 +69,7 @@ impl Call {
             let young_until = self.young_until(binding.freshness.now());
             for item in self.items.iter_mut().filter(|item| item.is_open()) {
                 let basis = Basis {
-                    dependencies: item.own.clone(),
+                    dependencies: item.dependencies(),
                     young_until,
                     vouch: Vouch::Instance,
                 };
@@ -84,24 +84,26 @@ impl Call {
         waits
     }
 
-    /// Whether a load that began before this call is still good by its tokens.
-    fn agrees_with(&self, item: &Item, tokens: Option<u64>) -> bool {
-        !self.checks_tokens || (self.uses_redis && tokens.is_some() && tokens == item.fingerprint())
-    }
-
     fn may_join(&self, item: &Item, flight: &Flight) -> bool {
         let is_current = |(began, tokens): &(Instant, Option<u64>)| {
-            *began > self.started || self.agrees_with(item, *tokens)
+            *began > self.started
+                || (self.uses_redis && tokens.is_some() && *tokens == item.fingerprint())
         };
-        flight.admits(self.ticket) && flight.running.get().is_none_or(is_current)
+        flight.admits(self.ticket)
+            && (!self.checks_tokens || flight.running.get().is_none_or(is_current))
     }
 
     /// Joining was a guess. Only now is it known what the result rests on.
     fn may_take(&self, item: &Item, outcome: &Outcome) -> bool {
         let basis = &outcome.entry.basis;
-        basis.admits(self.ticket)
-            && (outcome.began > self.started
-                || (basis.vouch != Vouch::Nobody && self.agrees_with(item, outcome.fingerprint)))
+        let is_current = if self.checks_tokens {
+            self.uses_redis
+                && basis.dependencies.len() == item.own.len()
+                && item.has_tokens_of(basis)
+        } else {
+            basis.vouch != Vouch::Nobody
+        };
+        basis.admits(self.ticket) && (is_current || outcome.began > self.started)
     }
 
     /// Answers the items that others' loads will do for, or gives their error if it has this type.

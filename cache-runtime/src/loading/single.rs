@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::binding::{Arguments, Binding};
+use super::binding::{Arguments, BindingRef};
 use super::call::{Call, Next, Purpose};
 use super::hooks::Hooks;
 use super::lifetime::Verdict;
@@ -19,10 +19,10 @@ pub struct Miss<V> {
     value: PhantomData<fn() -> V>,
 }
 
-impl Binding {
+impl BindingRef {
     #[inline(always)]
     pub(crate) fn look_up<V: Clone + 'static>(
-        self: &Arc<Self>,
+        &self,
         arguments: impl Arguments,
     ) -> Result<V, Miss<V>> {
         let mut key = KeyWriter::new();
@@ -38,11 +38,7 @@ impl Binding {
     }
 
     #[cold]
-    pub(crate) fn miss<V>(
-        self: &Arc<Self>,
-        key: Option<KeyRef<'_>>,
-        arguments: &dyn Arguments,
-    ) -> Miss<V> {
+    pub(crate) fn miss<V>(&self, key: Option<KeyRef<'_>>, arguments: &dyn Arguments) -> Miss<V> {
         let mut call = Call::new(self);
         call.add(key.map(KeyRef::to_key), arguments.paths(self));
         Miss {

@@ -138,14 +138,14 @@ impl Inherited {
     }
 
     /// Lets callers see, before they join, that an inner load has been overtaken by a write.
-    pub(crate) fn watch(&self, instance: u64, inner: &Dependencies) {
+    pub(crate) fn watch(&self, instance: u64, inner: &[Arc<Stamp>]) {
         for load in self
             .and_outer()
             .take_while(|load| load.instance == instance)
         {
             let watched = &mut load.gathered.lock().watched;
             if watched.len() < MAX_DEPENDENCIES {
-                watched.extend(inner.iter().map(|on| Arc::clone(&on.stamp)));
+                watched.extend_from_slice(inner);
             }
         }
     }

@@ -54,8 +54,6 @@ pub(crate) struct Outcome {
     pub(crate) event: Event,
     /// When the body started, or Redis was asked.
     pub(crate) began: Instant,
-    /// Of all its tokens, if those are the entry's own.
-    pub(crate) fingerprint: Option<u64>,
 }
 
 pub(crate) enum Landing {

@@ -31,23 +31,27 @@ impl Budget {
         self.left = self.left.saturating_sub(spent);
     }
 
-    /// `ended` says when the wait was over, which can be long before the caller is polled again.
-    pub(super) async fn spend<T>(
+    pub(super) fn left(&self) -> Duration {
+        self.left
+    }
+
+    pub(super) async fn spend<T>(&mut self, on: impl Future<Output = T>) -> Result<T, Overrun> {
+        let began = Instant::now();
+        let result = background::timeout(self.left, on).await.ok();
+        self.settle(began, Instant::now(), result)
+    }
+
+    /// Charges for a wait, which can have ended long before the caller was polled again.
+    pub(super) fn settle<T>(
         &mut self,
-        on: impl Future<Output = T>,
-        ended: impl FnOnce(&T) -> Option<Instant>,
+        began: Instant,
+        ended: Instant,
+        result: Option<T>,
     ) -> Result<T, Overrun> {
-        let (began, allowed) = (Instant::now(), self.left);
-        let result = background::timeout(allowed, on).await;
-        let spent = result
-            .as_ref()
-            .ok()
-            .and_then(ended)
-            .unwrap_or_else(Instant::now)
-            .saturating_duration_since(began);
-        self.charge(spent);
-        result.map_err(|_| Overrun {
-            blames_redis: allowed >= self.whole / 2 && spent < allowed + LATE,
+        let allowed = self.left;
+        self.charge(ended.saturating_duration_since(began));
+        result.ok_or_else(|| Overrun {
+            blames_redis: allowed >= self.whole / 2 && began.elapsed() < allowed + LATE,
         })
     }
 }

@@ -47,8 +47,7 @@ async fn deliver(
             .names
             .stamps_hit_by(target, |stamp| stamps.extend([Arc::from(stamp)]));
     }
-    let deletes: Vec<_> = stamps.into_iter().map(Command::Delete).collect();
-    let mut commands: Vec<_> = deletes.iter().collect();
+    let mut commands: Vec<_> = stamps.into_iter().map(Command::Delete).collect();
     // Whoever hears the message reads Redis next. One connection keeps that order; several do not.
     if layout.is_sharded() {
         all_accepted(
@@ -62,7 +61,7 @@ async fn deliver(
         channel,
         message: message::write(&remote.sender, targets),
     };
-    commands.push(&publish);
+    commands.push(publish);
     let mut answers = connections.execute(layout, &commands).await?;
     let published = answers.pop().unwrap_or_default();
     all_accepted(&answers)?;

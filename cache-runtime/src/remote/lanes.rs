@@ -1,209 +1,242 @@
-//! Carries the requests of calls to Redis, many in one round trip.
+//! Sends the requests of calls to Redis.
 //!
 //! Each tokio runtime has a lane of its own, so that a request crosses no thread and one runtime
 //! cannot hold up another. What a lane leaves lying goes to the background thread's.
 
+use std::cell::RefCell;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesOrdered;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
+use thread_local::ThreadLocal;
 use tokio::runtime::{Handle, Id};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Semaphore, oneshot};
 
-use super::command::all_accepted;
+use super::budget::Overrun;
+use super::lane::{Answered, Answers, Entrance, Lane, Request, Sender};
 use super::transport::Connections;
-use super::{Answer, Command, Remote};
+use super::{Answer, Budget, Command, Remote, disconnected};
 use crate::{Error, ErrorKind, background};
 
-/// While this many round trips are out, requests gather for the next.
-const MAX_TRIPS: usize = 4;
-
 /// Past this, write-backs are dropped and not queued.
-const MAX_UNSENT_BYTES: usize = 64 << 20;
+const MAX_UNSENT_BYTES: u32 = 64 << 20;
 
-type Answers = Result<Vec<Answer>, Error>;
+type LaneOf = (Id, Arc<Lane>);
 
-/// With the moment at which they came.
-type Answered = (Answers, Instant);
-
-pub(super) struct Request {
-    commands: Vec<Command>,
-    /// `None` for a write-back or a release, which nobody waits for.
-    caller: Option<oneshot::Sender<Answered>>,
-    _unsent: Option<Unsent>,
-}
-
-struct Unsent(Arc<AtomicUsize>, usize);
-
-impl Drop for Unsent {
-    fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Relaxed);
-    }
-}
-
-#[derive(Default)]
-struct Queue {
-    requests: Vec<Request>,
-    /// Whether these requests were already here at the last inspection.
-    lingering: bool,
-    ended: bool,
-}
-
-#[derive(Default)]
-struct Lane {
-    queue: Mutex<Queue>,
-    wake: Notify,
-}
-
-impl Lane {
-    fn push(&self, request: Request) -> Option<Request> {
-        let mut queue = self.queue.lock();
-        if queue.ended {
-            return Some(request);
-        }
-        queue.requests.push(request);
-        if queue.requests.len() == 1 {
-            drop(queue);
-            self.wake.notify_one();
-        }
-        None
-    }
-
-    fn take(&self) -> Vec<Request> {
-        let mut queue = self.queue.lock();
-        queue.lingering = false;
-        std::mem::take(&mut queue.requests)
-    }
-}
-
-#[derive(Default)]
 pub(super) struct Lanes {
-    by_runtime: RwLock<Vec<(Id, Arc<Lane>)>>,
-    unsent_bytes: Arc<AtomicUsize>,
+    all: Mutex<Vec<LaneOf>>,
+    last_used: ThreadLocal<RefCell<Option<LaneOf>>>,
+    room: Arc<Semaphore>,
     pub(super) round_trips: AtomicU64,
     /// Requests that nobody waited for and that did not go through, and the last cause.
     pub(super) losses: Mutex<(u64, Option<Error>)>,
 }
 
+impl Lanes {
+    pub(super) fn new() -> Self {
+        Self {
+            all: Mutex::default(),
+            last_used: ThreadLocal::new(),
+            room: Arc::new(Semaphore::new(MAX_UNSENT_BYTES as usize)),
+            round_trips: AtomicU64::new(0),
+            losses: Mutex::default(),
+        }
+    }
+}
+
 impl Remote {
-    pub(super) fn ask(self: &Arc<Self>, commands: Vec<Command>) -> oneshot::Receiver<Answered> {
-        let (caller, answers) = oneshot::channel();
-        self.submit(Request {
-            commands,
-            caller: Some(caller),
-            _unsent: None,
+    /// One round trip, perhaps shared with other calls.
+    pub(super) async fn ask(
+        self: &Arc<Self>,
+        mut commands: Vec<Command>,
+        budget: &mut Budget,
+    ) -> Result<Result<Answers, Error>, Overrun> {
+        let (began, mut answered) = (Instant::now(), None);
+        let direct = self.with_own_lane(|lane| {
+            let request = || {
+                let (caller, receiver) = oneshot::channel();
+                answered = Some(receiver);
+                (
+                    std::mem::take(&mut commands),
+                    Sender::Caller(caller, Some(began + budget.left())),
+                )
+            };
+            self.enter(lane, true, request).then(|| Arc::clone(lane))
         });
-        answers
+        match (direct, answered) {
+            (Some(lane), _) => {
+                let answers =
+                    Box::pin(budget.spend(self.trip(&lane.connections, &commands))).await?;
+                Ok(answers.inspect(|_| lane.free()).map(Answers::from_vec))
+            }
+            (None, answered) => match answered.expect("the request was made").await {
+                Ok((answers, at)) => budget.settle(began, at, answers),
+                Err(_) => Ok(Err(disconnected())),
+            },
+        }
+    }
+
+    /// Answered after all that the caller's lane holds now, however long that takes.
+    pub(super) fn ask_in_turn(
+        self: &Arc<Self>,
+        commands: Vec<Command>,
+    ) -> impl Future<Output = Result<Answers, Error>> + use<> {
+        let answered = self.with_own_lane(|lane| self.queue(lane, commands));
+        async {
+            answered
+                .await
+                .ok()
+                .and_then(|(answers, _)| answers)
+                .unwrap_or_else(|| Err(disconnected()))
+        }
     }
 
     /// Sends commands whose answers do not matter.
     pub(crate) fn tell(self: &Arc<Self>, mut commands: Vec<Command>) {
-        let unsent = &self.lanes.unsent_bytes;
-        if unsent.load(Relaxed) > MAX_UNSENT_BYTES {
+        let bytes: usize = commands.iter().map(Command::stored_bytes).sum();
+        // One that is larger than all the room takes half, so that it need not wait for an empty queue.
+        let share = u32::try_from(bytes)
+            .unwrap_or(u32::MAX)
+            .min(MAX_UNSENT_BYTES / 2);
+        let room = (share > 0).then(|| Arc::clone(&self.lanes.room).try_acquire_many_owned(share));
+        if let Some(Err(_)) = room {
             commands.retain(|command| command.stored_bytes() == 0);
             self.note_loss(&Error::new(
                 ErrorKind::Timeout,
                 "Redis is too slow to take all write-backs",
             ));
         }
-        if commands.is_empty() {
-            return;
+        if !commands.is_empty() {
+            let sender = Sender::Nobody {
+                _room: room.and_then(Result::ok),
+            };
+            self.with_own_lane(|lane| self.enter(lane, false, || (commands, sender)));
         }
-        let bytes = commands.iter().map(Command::stored_bytes).sum();
-        unsent.fetch_add(bytes, Relaxed);
-        self.submit(Request {
-            commands,
-            caller: None,
-            _unsent: Some(Unsent(Arc::clone(unsent), bytes)),
-        });
     }
 
     /// Each receiver is answered after all that its lane holds now.
     pub(super) fn mark_lanes(self: &Arc<Self>) -> Vec<oneshot::Receiver<Answered>> {
-        let lanes = self.lanes.by_runtime.read().clone();
-        let mark = |(_, lane): (Id, Arc<Lane>)| {
-            let (caller, passed) = oneshot::channel();
-            self.submit_to(
-                &lane,
-                Request {
-                    commands: Vec::new(),
-                    caller: Some(caller),
-                    _unsent: None,
-                },
-            );
-            passed
-        };
-        lanes.into_iter().map(mark).collect()
+        let lanes = self.lanes.all.lock().clone();
+        lanes
+            .iter()
+            .map(|(_, lane)| self.queue(lane, Vec::new()))
+            .collect()
     }
 
-    /// Takes over from lanes whose runtime has not run them since the last call of this.
-    pub(super) fn rescue_lingering(self: &Arc<Self>) {
-        let lanes = self.lanes.by_runtime.read().clone();
-        for (_, lane) in lanes
-            .iter()
-            .filter(|(id, _)| *id != background::runtime().id())
-        {
-            let mut queue = lane.queue.lock();
-            let waiting = !queue.requests.is_empty();
-            if std::mem::replace(&mut queue.lingering, waiting) {
-                drop(queue);
-                self.hand_to_background(lane.take());
+    /// Ends the waits that would be over before the next inspection, which spares each call a timer
+    /// of its own, and takes over from lanes that their runtime has not run since the last.
+    pub(super) fn inspect_lanes(self: &Arc<Self>, next_in: Duration) {
+        let lanes = self.lanes.all.lock().clone();
+        for (runtime, lane) in lanes {
+            lane.expire(Instant::now() + next_in);
+            if runtime != background::runtime().id() {
+                self.hand_to_background(lane.take_lingering());
             }
         }
     }
 
-    fn submit(self: &Arc<Self>, request: Request) {
-        let runtime = Handle::try_current().unwrap_or_else(|_| background::runtime().clone());
-        self.submit_to(&self.lane_of(&runtime), request);
+    fn queue(self: &Arc<Self>, lane: &Lane, commands: Vec<Command>) -> oneshot::Receiver<Answered> {
+        let (caller, answered) = oneshot::channel();
+        self.enter(lane, false, || (commands, Sender::Caller(caller, None)));
+        answered
     }
 
-    fn submit_to(self: &Arc<Self>, lane: &Lane, request: Request) {
-        self.hand_to_background(lane.push(request));
-    }
-
-    fn hand_to_background(self: &Arc<Self>, requests: impl IntoIterator<Item = Request>) {
-        for request in requests {
-            // Refused only when the cache is closed; dropping the request tells its caller.
-            self.lane_of(background::runtime()).push(request);
+    /// Says whether the caller is to make the trip itself.
+    fn enter(
+        self: &Arc<Self>,
+        lane: &Lane,
+        may_go_direct: bool,
+        request: impl FnOnce() -> Request,
+    ) -> bool {
+        match lane.enter(may_go_direct, request) {
+            Entrance::Direct => return true,
+            Entrance::Queued => {}
+            Entrance::Ended(request) => self.hand_to_background([request]),
         }
+        false
+    }
+
+    /// Once the cache is closed the requests are dropped, which tells their callers.
+    fn hand_to_background(self: &Arc<Self>, requests: impl IntoIterator<Item = Request>) {
+        for request in requests
+            .into_iter()
+            .take_while(|_| !self.ended.initialized())
+        {
+            self.lane_of(background::runtime()).enter(false, || request);
+        }
+    }
+
+    fn with_own_lane<R>(self: &Arc<Self>, work: impl FnOnce(&Arc<Lane>) -> R) -> R {
+        let current = Handle::try_current();
+        let runtime = current.as_ref().unwrap_or_else(|_| background::runtime());
+        let last_used = self.lanes.last_used.get_or_default();
+        if let Some((_, lane)) = last_used
+            .borrow()
+            .as_ref()
+            .filter(|(id, _)| *id == runtime.id())
+        {
+            return work(lane);
+        }
+        let lane = self.lane_of(runtime);
+        last_used.replace(Some((runtime.id(), Arc::clone(&lane))));
+        work(&lane)
     }
 
     fn lane_of(self: &Arc<Self>, runtime: &Handle) -> Arc<Lane> {
-        let id = runtime.id();
-        let find = |lanes: &[(Id, Arc<Lane>)]| {
-            Some(Arc::clone(&lanes.iter().find(|(of, _)| *of == id)?.1))
-        };
-        if let Some(lane) = find(&self.lanes.by_runtime.read()) {
-            return lane;
+        let mut lanes = self.lanes.all.lock();
+        if let Some((_, lane)) = lanes.iter().find(|(id, _)| *id == runtime.id()) {
+            return Arc::clone(lane);
         }
-        let mut lanes = self.lanes.by_runtime.write();
-        find(&lanes).unwrap_or_else(move || {
-            let lane = Arc::<Lane>::default();
-            lanes.push((id, Arc::clone(&lane)));
-            // A runtime that is shutting down drops the driver here, which takes this lock.
-            drop(lanes);
-            runtime.spawn(
-                Driver {
-                    remote: Arc::clone(self),
-                    lane: Arc::clone(&lane),
-                }
-                .run(),
-            );
-            lane
-        })
+        let lane = Arc::new(Lane::new(Connections::new(Arc::clone(&self.topology))));
+        lanes.push((runtime.id(), Arc::clone(&lane)));
+        // A runtime that is shutting down drops the driver at once, which takes this lock.
+        drop(lanes);
+        runtime.spawn(
+            Driver {
+                remote: Arc::clone(self),
+                lane: Arc::clone(&lane),
+            }
+            .run(),
+        );
+        lane
     }
 
-    fn note_loss(&self, error: &Error) {
+    pub(super) async fn trip(
+        &self,
+        connections: &Connections,
+        commands: &[Command],
+    ) -> Result<Vec<Answer>, Error> {
+        if commands.is_empty() {
+            return Ok(Vec::new());
+        }
+        let layout = self.layout().ok_or_else(disconnected)?;
+        self.lanes.round_trips.fetch_add(1, Relaxed);
+        // Servers close idle connections. Only reads go again: a second `Create` could bring back
+        // a token that was deleted in between.
+        let mut tries = if commands.iter().all(Command::only_reads) {
+            2
+        } else {
+            1
+        };
+        loop {
+            tries -= 1;
+            match connections.execute(&layout, commands).await {
+                Err(error) if tries > 0 && error.kind() == ErrorKind::Unreachable => {}
+                answers => return answers,
+            }
+        }
+    }
+
+    pub(super) fn note_loss(&self, error: &Error) {
         self.health.report(error);
         let mut losses = self.lanes.losses.lock();
         *losses = (losses.0 + 1, Some(error.clone()));
     }
 }
 
+/// The task of a lane. When its runtime drops it, the lane is closed.
 struct Driver {
     remote: Arc<Remote>,
     lane: Arc<Lane>,
@@ -211,78 +244,25 @@ struct Driver {
 
 impl Driver {
     async fn run(self) {
-        let connections = Connections::new(Arc::clone(&self.remote.topology));
-        let mut trips = FuturesOrdered::new();
-        let mut ended = std::pin::pin!(self.remote.ended.wait());
-        loop {
-            tokio::select! {
-                biased;
-                Some(finished) = trips.next() => self.hand_out(finished),
-                () = self.lane.wake.notified(), if trips.len() < MAX_TRIPS => {
-                    let mut requests = self.lane.take();
-                    requests.retain(|request| !request.caller.as_ref().is_some_and(oneshot::Sender::is_closed));
-                    trips.push_back(self.trip(&connections, requests));
-                }
-                () = &mut ended => return,
-            }
-        }
-    }
-
-    async fn trip(
-        &self,
-        connections: &Connections,
-        requests: Vec<Request>,
-    ) -> (Vec<Request>, Answers) {
-        let commands: Vec<_> = requests
-            .iter()
-            .flat_map(|request| &request.commands)
-            .collect();
-        if commands.is_empty() {
-            return (requests, Ok(Vec::new()));
-        }
-        let Some(layout) = self.remote.layout() else {
-            return (requests, Err(super::disconnected()));
-        };
-        self.remote.lanes.round_trips.fetch_add(1, Relaxed);
-        let mut answers = connections.execute(&layout, &commands).await;
-        // Servers close idle connections. Only reads go again: a second `Create` could bring back
-        // a token that was deleted in between.
-        if answers
-            .as_ref()
-            .is_err_and(|error| error.kind() == ErrorKind::Unreachable)
-            && commands.iter().all(|command| command.only_reads())
-        {
-            answers = connections.execute(&layout, &commands).await;
-        }
-        (requests, answers)
-    }
-
-    fn hand_out(&self, (requests, answers): (Vec<Request>, Answers)) {
-        let (mut answers, now) = (answers.map(Vec::into_iter), Instant::now());
-        for request in requests {
-            let own = match &mut answers {
-                Ok(answers) => Ok(answers.take(request.commands.len()).collect::<Vec<_>>()),
-                Err(error) => Err(error.clone()),
-            };
-            if let Some(caller) = request.caller {
-                let _gone = caller.send((own, now));
-            } else if let Err(error) = own.and_then(|own| all_accepted(&own)) {
-                self.remote.note_loss(&error);
-            }
+        tokio::select! {
+            biased;
+            () = self.lane.drive(&self.remote) => {}
+            () = self.remote.ended.wait() => {}
         }
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.lane.queue.lock().ended = true;
+        let unsent = self.lane.end();
         // Tokio panics at a socket on a runtime without I/O. Its ended lane stays, and forwards.
         if !std::thread::panicking() {
-            let mut lanes = self.remote.lanes.by_runtime.write();
-            lanes.retain(|(_, lane)| !Arc::ptr_eq(lane, &self.lane));
+            self.remote
+                .lanes
+                .all
+                .lock()
+                .retain(|(_, lane)| !Arc::ptr_eq(lane, &self.lane));
         }
-        if !self.remote.ended.initialized() {
-            self.remote.hand_to_background(self.lane.take());
-        }
+        self.remote.hand_to_background(unsent);
     }
 }

@@ -5,6 +5,7 @@ mod budget;
 mod command;
 mod delivery;
 mod health;
+mod lane;
 mod lanes;
 pub(crate) mod message;
 mod outbox;
@@ -25,6 +26,7 @@ pub(crate) use budget::Budget;
 use budget::Overrun;
 pub(crate) use command::{Answer, Command, Reply, all_accepted};
 use health::{Health, Link, Status};
+pub(crate) use lane::Answers;
 use lanes::Lanes;
 use outbox::Outbox;
 use renewals::Renewals;
@@ -102,7 +104,7 @@ impl Remote {
             layout: RwLock::default(),
 
             outbox: Outbox::new(),
-            lanes: Lanes::default(),
+            lanes: Lanes::new(),
             renewals: Renewals::default(),
             closing: SetOnce::new(),
             ended: SetOnce::new(),
@@ -129,7 +131,7 @@ impl Remote {
     pub(crate) async fn connected(&self, budget: &mut Budget) {
         if !self.health.is_usable() && self.health.link() == Link::Connecting {
             let settled = self.status_when(|status| status.link != Link::Connecting);
-            if let Err(overrun) = budget.spend(settled, |_| None).await {
+            if let Err(overrun) = budget.spend(settled).await {
                 self.stalled(&overrun);
             }
         }
@@ -140,25 +142,23 @@ impl Remote {
         self: &Arc<Self>,
         commands: Vec<Command>,
         budget: &mut Budget,
-    ) -> Result<Vec<Answer>, Error> {
+    ) -> Result<Answers, Error> {
         if !self.health.is_usable() {
             return Err(disconnected());
         }
-        let stamps = commands
-            .iter()
-            .filter(|command| matches!(command, Command::Token(_) | Command::Create { .. }));
-        let doubt = stamps
-            .map(|command| self.outbox.last_to_hit(command.key()))
-            .max();
-        if let Some(number) = doubt.filter(|number| *number > *self.outbox.delivered.borrow()) {
-            Box::pin(self.deleted(Receipt(number), budget)).await?;
+        if !self.outbox.is_idle() {
+            let stamps = commands
+                .iter()
+                .filter(|command| matches!(command, Command::Token(_) | Command::Create { .. }));
+            let doubt = stamps
+                .map(|command| self.outbox.last_to_hit(command.key()))
+                .max();
+            if let Some(number) = doubt.filter(|number| !self.outbox.has_delivered(*number)) {
+                Box::pin(self.deleted(Receipt(number), budget)).await?;
+            }
         }
-        match budget
-            .spend(self.ask(commands), |reply| Some(reply.as_ref().ok()?.1))
-            .await
-        {
-            Ok(Ok((answers, _))) => answers,
-            Ok(Err(_)) => Err(disconnected()),
+        match self.ask(commands, budget).await {
+            Ok(answers) => answers,
             Err(Overrun { blames_redis: true }) => Err(Error::timeout()),
             Err(Overrun {
                 blames_redis: false,
@@ -176,10 +176,10 @@ impl Remote {
 
     /// Asks on the caller's lane, where the question comes after the claim.
     pub(crate) fn release_if_held(self: &Arc<Self>, leases: Vec<Arc<str>>, holder: u64) {
-        let asked = self.ask(leases.iter().cloned().map(Command::Token).collect());
+        let asked = self.ask_in_turn(leases.iter().cloned().map(Command::Token).collect());
         let remote = Arc::clone(self);
         background::runtime().spawn(async move {
-            if let Ok((Ok(answers), _)) = asked.await {
+            if let Ok(answers) = asked.await {
                 let held = leases
                     .into_iter()
                     .zip(answers)
@@ -212,15 +212,14 @@ impl Remote {
     }
 
     async fn deleted(&self, Receipt(number): Receipt, budget: &mut Budget) -> Result<(), Error> {
-        let mut progress = self.outbox.delivered.subscribe();
         let outcome = async {
             tokio::select! {
                 biased;
-                _ = progress.wait_for(|delivered| *delivered >= number) => Link::Up,
+                () = self.outbox.delivery_of(number) => Link::Up,
                 status = self.status_when(|status| matches!(status.link, Link::Down(_))) => status.link,
             }
         };
-        let link = budget.spend(outcome, |_| None).await;
+        let link = budget.spend(outcome).await;
         match link.map_err(|overrun| self.stalled(&overrun))? {
             Link::Down(error) => Err(error),
             Link::Up | Link::Connecting => Ok(()),
@@ -252,10 +251,7 @@ impl Remote {
         let marks = futures_util::future::join_all(self.mark_lanes());
         let mut budget = Budget::new(self.topology.patience());
         self.delivered(receipt, &mut budget).await?;
-        budget
-            .spend(marks, |_| None)
-            .await
-            .map_err(|_| Error::timeout())?;
+        budget.spend(marks).await.map_err(|_| Error::timeout())?;
         match self.lanes.losses.lock().clone() {
             (count, Some(error)) if count > losses => Err(error),
             _ => Ok(()),
@@ -275,8 +271,7 @@ impl Remote {
         if let Link::Down(error) = status.link {
             return Err(error);
         }
-        let answers = self.ask(self.every_kind_of_request()).await;
-        all_accepted(&answers.map_err(|_| disconnected())?.0?)?;
+        all_accepted(&self.ask_in_turn(self.every_kind_of_request()).await?)?;
         while !self.health.is_usable() {
             let from = self.health.usable_from();
             let pause = Tick::now().until(from);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
 use crate::clock::Tick;
 use crate::key::{Names, Path, Target, Targets};
@@ -19,7 +19,6 @@ const DOUBT_SLOTS: usize = 1024;
 
 #[derive(Default)]
 struct Queues {
-    last_posted: u64,
     waiting: Targets,
     sending: Targets,
     /// Namespaces whose stamps are deleted but whose message was refused.
@@ -33,7 +32,9 @@ pub(super) struct Outbox {
     queues: Mutex<Queues>,
     pub(super) posted: Notify,
     /// Everything up to this number has been deleted in Redis.
-    pub(super) delivered: watch::Sender<u64>,
+    delivered: AtomicU64,
+    last_posted: AtomicU64,
+    progress: Notify,
     /// By a hash of its name, the last number that deletes a stamp. A collision costs a short wait.
     doubts: Box<[AtomicU64]>,
     hasher: RandomState,
@@ -44,7 +45,9 @@ impl Outbox {
         Self {
             queues: Mutex::default(),
             posted: Notify::new(),
-            delivered: watch::Sender::new(0),
+            delivered: AtomicU64::new(0),
+            last_posted: AtomicU64::new(0),
+            progress: Notify::new(),
             doubts: std::iter::repeat_with(AtomicU64::default)
                 .take(DOUBT_SLOTS)
                 .collect(),
@@ -60,15 +63,15 @@ impl Outbox {
     /// Gives the number to wait for.
     pub(super) fn post(&self, names: &Names, targets: &[Target]) -> u64 {
         let mut queues = self.queues.lock();
-        queues.last_posted += 1;
+        let number = self.last_posted.fetch_add(1, Release) + 1;
         for target in targets {
             names.stamps_hit_by(target, |stamp| {
-                self.doubt(stamp).store(queues.last_posted, Release);
+                self.doubt(stamp).store(number, Release);
             });
         }
         queues.waiting.extend(targets.iter().cloned());
         self.posted.notify_one();
-        queues.last_posted
+        number
     }
 
     /// The number that must be delivered before Redis is believed about this stamp.
@@ -77,7 +80,25 @@ impl Outbox {
     }
 
     pub(super) fn last_posted(&self) -> u64 {
-        self.queues.lock().last_posted
+        self.last_posted.load(Acquire)
+    }
+
+    pub(super) fn has_delivered(&self, number: u64) -> bool {
+        self.delivered.load(Acquire) >= number
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.has_delivered(self.last_posted())
+    }
+
+    pub(super) async fn delivery_of(&self, number: u64) {
+        loop {
+            let progress = self.progress.notified();
+            if self.has_delivered(number) {
+                return;
+            }
+            progress.await;
+        }
     }
 
     /// All that is undelivered. It stays here until [`Self::confirm`], whatever becomes of the sender.
@@ -85,7 +106,7 @@ impl Outbox {
         let queues = &mut *self.queues.lock();
         let waiting = std::mem::take(&mut queues.waiting);
         queues.sending.extend(waiting.iter().cloned());
-        (queues.sending.to_vec(), queues.last_posted)
+        (queues.sending.to_vec(), self.last_posted())
     }
 
     pub(super) fn confirm(&self, number: u64, announced: bool) {
@@ -103,7 +124,8 @@ impl Outbox {
         }
         queues.delivered[0].extend(sent.iter().cloned());
         drop(queues);
-        self.delivered.send_replace(number);
+        self.delivered.store(number, Release);
+        self.progress.notify_waiters();
     }
 
     pub(super) fn take_unannounced(&self) -> Vec<Target> {

@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, background, site};
 
 const LONGEST_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
-const CHORE_INTERVAL: Duration = Duration::from_millis(50);
+const LONGEST_CHORE_INTERVAL: Duration = Duration::from_millis(50);
 
 /// After an outage Redis is left unread for this long: by then every other instance has reconnected
 /// too, and has delivered the invalidations that it queued.
@@ -63,9 +63,11 @@ pub(super) async fn run(remote: Arc<Remote>) {
 }
 
 async fn chores(remote: &Arc<Remote>) -> Infallible {
+    let interval =
+        (remote.topology.timeout() / 10).clamp(Duration::from_millis(1), LONGEST_CHORE_INTERVAL);
     loop {
-        background::sleep(CHORE_INTERVAL).await;
-        remote.rescue_lingering();
+        background::sleep(interval).await;
+        remote.inspect_lanes(interval);
         remote.tell(remote.renewals.take_due());
     }
 }
@@ -107,7 +109,7 @@ impl Supervisor {
             tokio::select! {
                             biased;
                             () = remote.closing.wait() => {
-                                if remote.outbox.last_posted() == *remote.outbox.delivered.borrow() {
+                                if remote.outbox.is_idle() {
                                     return;
                                 }
                                 if last_try {
@@ -228,7 +230,7 @@ async fn check_servers(
         channel: names.probe(0),
         message: String::new(),
     });
-    let probes: Vec<_> = probes.iter().collect();
+
     let (mut answers, identities) = tokio::try_join!(
         connections.execute(layout, &probes),
         connections.identify(layout)

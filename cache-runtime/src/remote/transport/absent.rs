@@ -35,6 +35,10 @@ impl Topology {
         match *self {}
     }
 
+    pub(super) fn close(&self) {
+        match *self {}
+    }
+
     pub(super) fn is_sharded(&self) -> bool {
         match *self {}
     }
@@ -62,7 +66,7 @@ impl Topology {
         match *self {}
     }
 
-    pub(super) async fn execute(&self, _: &Self, _: &[&Command]) -> Result<Vec<Answer>, Error> {
+    pub(super) async fn execute(&self, _: &Self, _: &[Command]) -> Result<Vec<Answer>, Error> {
         match *self {}
     }
 

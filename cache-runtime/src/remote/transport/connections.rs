@@ -71,6 +71,10 @@ impl Connections {
         Arc::clone(&slots[index].1)
     }
 
+    pub(in crate::remote) fn close(&self) {
+        self.open.lock().1.clear();
+    }
+
     /// One that is being opened is already the replacement.
     fn forget(&self, address: &Address) {
         self.open
@@ -178,7 +182,7 @@ impl Connections {
     pub(in crate::remote) async fn execute(
         &self,
         layout: &Layout,
-        commands: &[&Command],
+        commands: &[Command],
     ) -> Result<Vec<Answer>, Error> {
         #[cfg(feature = "cluster")]
         if layout.is_sharded() {
@@ -188,18 +192,12 @@ impl Connections {
         let (values, server) = self
             .send(layout, &layout.nodes[0], &merged.pipeline)
             .await?;
-        let replies = merged.split(commands, values).zip(commands);
-        Ok(replies
-            .map(|(value, command)| Answer {
-                reply: wire::read(command, value, false),
-                server,
-            })
-            .collect())
+        Ok(merged.split(commands, values, server))
     }
 
     /// One pipeline for each node, and again for the commands that were redirected.
     #[cfg(feature = "cluster")]
-    async fn scatter(&self, layout: &Layout, commands: &[&Command]) -> Result<Vec<Answer>, Error> {
+    async fn scatter(&self, layout: &Layout, commands: &[Command]) -> Result<Vec<Answer>, Error> {
         use std::collections::BTreeMap;
 
         /// A slot that is on the move can say `MOVED` and then `ASK`.
@@ -222,7 +220,7 @@ impl Connections {
                     if *asking {
                         pipeline.cmd("ASKING");
                     }
-                    pipeline.add_command(wire::spell(commands[*index], true));
+                    pipeline.add_command(wire::spell(&commands[*index], true));
                 }
                 self.send(layout, address, &pipeline).await
             });
@@ -240,7 +238,7 @@ impl Connections {
                         }
                         _ => {
                             answers[*index] = Answer {
-                                reply: wire::read(commands[*index], value, true),
+                                reply: wire::read(&commands[*index], value, true),
                                 server,
                             }
                         }

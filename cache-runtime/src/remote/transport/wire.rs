@@ -2,16 +2,14 @@
 
 use std::time::Instant;
 
-use arrayvec::ArrayString;
+use foldhash::fast::RandomState;
 use redis::{Cmd, Pipeline, Value};
 
 use super::errors;
 use crate::clock::millis;
-use crate::key::hex;
-use crate::remote::{Command, Reply};
-use crate::value::envelope::SEAL_END;
 
-const TOKEN_DIGITS: usize = 16;
+use crate::remote::{Answer, Command, Reply};
+use crate::value::envelope::SEAL_END;
 
 fn name(command: &Command, sharded: bool) -> &'static str {
     match command {
@@ -37,8 +35,7 @@ pub(super) fn spell(command: &Command, sharded: bool) -> Cmd {
         }
         Command::Peek(_) => cmd.arg(0).arg(SEAL_END - 1),
         Command::Create { token, life, .. } => {
-            let mut digits = ArrayString::<TOKEN_DIGITS>::new();
-            hex(&token.to_be_bytes()).for_each(|digit| digits.push(digit));
+            let digits = const_hex::const_encode::<8, false>(&token.to_be_bytes());
             cmd.arg(digits.as_str())
                 .arg("NX")
                 .arg("GET")
@@ -62,11 +59,9 @@ pub(super) fn read(command: &Command, value: Value, sharded: bool) -> Reply {
             Reply::Refused(errors::refusal(&error, name(command, sharded)).into())
         }
         (Command::Token(_) | Command::Create { .. }, Value::BulkString(digits)) => {
-            str::from_utf8(&digits)
-                .ok()
-                .filter(|digits| digits.len() == TOKEN_DIGITS)
-                .and_then(|digits| u64::from_str_radix(digits, 16).ok())
-                .map_or(Reply::Garbage, Reply::Token)
+            const_hex::decode_to_array(digits).map_or(Reply::Garbage, |token| {
+                Reply::Token(u64::from_be_bytes(token))
+            })
         }
         (_, Value::BulkString(bytes)) => Reply::Bytes(bytes),
         (_, Value::Int(number)) => Reply::Number(number),
@@ -84,82 +79,118 @@ pub(super) fn longest_string(values: &[Value]) -> usize {
     values.iter().map(of).max().unwrap_or_default()
 }
 
-/// The commands for a server that has all the keys. Their reads become one `MGET` at the end, in
-/// which a key that many want, such as a namespace's stamp, stands once.
-pub(super) struct Merged {
-    pub(super) pipeline: Pipeline,
-    /// For each read in turn: its place in the `MGET`.
-    places: Vec<usize>,
-    /// For each place: how many reads want it.
-    takers: Vec<u32>,
+/// Where the answer to a command is among the replies.
+#[derive(Clone, Copy)]
+enum Place {
+    Reply(usize),
+    /// An element of the `MGET`.
+    Read(usize),
+    /// The same as that of an earlier command.
+    SameAs(usize),
 }
 
-fn is_merged(command: &Command) -> bool {
-    matches!(command, Command::Fetch(_) | Command::Token(_))
+/// The commands for a server that has all the keys, as few as they can be. Reads become one `MGET`
+/// at the end, deletes in a row one `DEL`, and what many ask, as of a namespace's stamp, stands once.
+pub(super) struct Merged {
+    pub(super) pipeline: Pipeline,
+    places: Vec<Place>,
 }
 
 impl Merged {
-    pub(super) fn new(commands: &[&Command]) -> Self {
-        let reads = commands.iter().filter(|command| is_merged(command));
+    pub(super) fn new(commands: &[Command]) -> Self {
+        let is_read = |command: &&Command| matches!(command, Command::Fetch(_) | Command::Token(_));
+        let reads = commands.iter().filter(is_read);
         let (count, bytes) = reads.fold((0, 0), |(count, bytes), read| {
             (count + 1, bytes + read.key().len())
         });
-        let mut pipeline = Pipeline::with_capacity(commands.len() - count + 1);
         let mut mget = Cmd::with_capacity(count + 1, bytes + 4);
         mget.arg("MGET");
-        let mut seen = foldhash::HashMap::with_capacity_and_hasher(
-            count,
-            foldhash::fast::RandomState::default(),
-        );
-        let (mut places, mut takers) = (Vec::with_capacity(count), Vec::with_capacity(count));
-        for command in commands {
-            if is_merged(command) {
-                let place = *seen.entry(command.key()).or_insert_with(|| {
-                    mget.arg(command.key());
-                    takers.push(0);
-                    takers.len() - 1
-                });
-                takers[place] += 1;
-                places.push(place);
-            } else {
-                pipeline.add_command(spell(command, false));
-            }
+        let mut pipeline = Pipeline::with_capacity(commands.len() - count + 1);
+        let (mut places, mut reads) = (Vec::with_capacity(commands.len()), 0);
+        let mut first =
+            foldhash::HashMap::with_capacity_and_hasher(commands.len(), RandomState::default());
+        let mut deletes: Option<Cmd> = None;
+        for (index, command) in commands.iter().enumerate() {
+            let earlier = match command {
+                Command::Fetch(key) | Command::Token(key) => {
+                    *first.entry((&**key, None)).or_insert(index)
+                }
+                Command::Extend { key, life } => {
+                    *first.entry((&**key, Some(*life))).or_insert(index)
+                }
+                _ => index,
+            };
+            let place = match command {
+                _ if earlier < index => Place::SameAs(earlier),
+                Command::Fetch(key) | Command::Token(key) => {
+                    mget.arg(&**key);
+                    reads += 1;
+                    Place::Read(reads - 1)
+                }
+                Command::Delete(key) => {
+                    deletes.get_or_insert_with(|| redis::cmd("DEL")).arg(&**key);
+                    Place::Reply(PENDING_DELETE)
+                }
+                _ => {
+                    // Nothing depends on a delete coming before these two.
+                    if !matches!(command, Command::Store { .. } | Command::Extend { .. }) {
+                        add_deletes(&mut pipeline, deletes.take(), &mut places);
+                    }
+                    pipeline.add_command(spell(command, false));
+                    Place::Reply(pipeline.len() - 1)
+                }
+            };
+            places.push(place);
         }
-        if count > 0 {
+        add_deletes(&mut pipeline, deletes, &mut places);
+        if reads > 0 {
             pipeline.add_command(mget);
         }
-        Self {
-            pipeline,
-            places,
-            takers,
-        }
+        Self { pipeline, places }
     }
 
-    /// One value for each command again.
+    /// One answer for each command again.
     pub(super) fn split(
-        mut self,
-        commands: &[&Command],
+        self,
+        commands: &[Command],
         mut values: Vec<Value>,
-    ) -> impl Iterator<Item = Value> {
-        let mut mget = if self.places.is_empty() {
-            None
-        } else {
-            values.pop()
-        }
-        .unwrap_or_default();
-        let (mut values, mut places) = (values.into_iter(), self.places.into_iter());
-        commands.iter().map(move |command| {
-            let Some(place) = is_merged(command).then(|| places.next()).flatten() else {
-                return values.next().unwrap_or_default();
+        server: u64,
+    ) -> Vec<Answer> {
+        let mut answers: Vec<Answer> = Vec::with_capacity(commands.len());
+        for (command, place) in commands.iter().zip(self.places) {
+            let value = match (place, values.last_mut()) {
+                (Place::SameAs(earlier), _) => {
+                    answers.push(answers[earlier].clone());
+                    continue;
+                }
+                (Place::Read(index), Some(Value::Array(found))) => found.get_mut(index),
+                (Place::Read(_), refusal) => refusal,
+                (Place::Reply(index), _) => values.get_mut(index),
             };
-            let Value::Array(found) = &mut mget else {
-                return mget.clone();
-            };
-            self.takers[place] -= 1;
-            match found.get_mut(place) {
-                Some(value) if self.takers[place] > 0 => value.clone(),
+            let value = match value {
+                // It is for every command that was merged into this one.
+                Some(refusal @ Value::ServerError(_)) => refusal.clone(),
                 value => value.map(std::mem::take).unwrap_or_default(),
-            }
-        })
+            };
+            answers.push(Answer {
+                reply: read(command, value, false),
+                server,
+            });
+        }
+        answers
     }
+}
+
+const PENDING_DELETE: usize = usize::MAX;
+
+fn add_deletes(pipeline: &mut Pipeline, deletes: Option<Cmd>, places: &mut [Place]) {
+    let Some(deletes) = deletes else { return };
+    let pending = places
+        .iter_mut()
+        .rev()
+        .filter(|place| matches!(place, Place::Reply(PENDING_DELETE)));
+    pending
+        .take(deletes.args_iter().len() - 1)
+        .for_each(|place| *place = Place::Reply(pipeline.len()));
+    pipeline.add_command(deletes);
 }
