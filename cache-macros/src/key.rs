@@ -3,7 +3,7 @@
 //! A reader's default path keeps an argument only while the writers' parts go by the same name. So
 //! a part gets a plain name only if it surely has that variable's value. Any other is named by its
 //! source text, which matches no argument unless it is a literal, and so errs towards dropping too
-//! much. A literal is not
+//! much. A number is not
 //! compared at all.
 
 use quote::ToTokens;

@@ -120,9 +120,9 @@ pub(crate) fn writers() -> impl Iterator<Item = &'static Writer> {
     })
 }
 
-/// A part such as `7` or `"main"` has no name to disagree with.
-fn is_literal(name: &str) -> bool {
-    matches!(name.as_bytes(), [b'"', .., b'"']) || name.parse::<i128>().is_ok()
+/// A part such as `7` is an id, and has no name to disagree with. Text may be a tag of any kind.
+fn is_number(name: &str) -> bool {
+    name.parse::<i128>().is_ok()
 }
 
 /// Whether two key parts go by one name: `ids` is a collection of `id`.
@@ -157,7 +157,7 @@ impl Reader {
             .filter_map(|names| {
                 let mut pairs = self.arguments.iter().zip(names);
                 let position = pairs
-                    .position(|(ours, theirs)| !same_name(ours, theirs) && !is_literal(theirs))?;
+                    .position(|(ours, theirs)| !same_name(ours, theirs) && !is_number(theirs))?;
                 Some((position, names[position]))
             })
             .min()

@@ -3,8 +3,6 @@
 //! A name is the prefix, `:@`, a kind, `:` and the rest. `@` is escaped everywhere else, so no
 //! prefix, namespace or argument can spell a name of another kind or of another prefix.
 
-use std::sync::Arc;
-
 use arrayvec::ArrayString;
 
 use super::part::escape;
@@ -58,29 +56,44 @@ impl Names {
     }
 
     /// The braces put an entry and its lease on one Cluster node, which keeps their order.
-    pub(crate) fn value(&self, path: &Path, digest: &[u8; 16]) -> Arc<str> {
+    pub(crate) fn value<R>(
+        &self,
+        path: &Path,
+        digest: &[u8; 16],
+        visit: impl FnOnce(&str) -> R,
+    ) -> R {
         let mut tag = const_hex::Buffer::<16>::new();
         self.with(
             &["value:", path.as_str(), ":{", tag.format(digest), "}"],
-            |name| name.into(),
+            visit,
         )
     }
 
-    pub(crate) fn lease(&self, value: &str, term: u64) -> Arc<str> {
-        let tag = value.rfind('{').map_or(value, |at| &value[at..]);
+    pub(crate) fn lease<R>(
+        &self,
+        digest: &[u8; 16],
+        term: u64,
+        visit: impl FnOnce(&str) -> R,
+    ) -> R {
+        let mut tag = const_hex::Buffer::<16>::new();
         self.with(
-            &["lease:", tag, ":", itoa::Buffer::new().format(term)],
-            |name| name.into(),
+            &[
+                "lease:{",
+                tag.format(digest),
+                "}:",
+                itoa::Buffer::new().format(term),
+            ],
+            visit,
         )
     }
 
     /// Channels ignore the database number, so the name has to hold it.
-    pub(crate) fn channel(&self, database: i64) -> Arc<str> {
-        format!("{}invalidate:{database}", self.start).into()
+    pub(crate) fn channel(&self, database: i64) -> String {
+        format!("{}invalidate:{database}", self.start)
     }
 
-    pub(crate) fn probe(&self, number: u32) -> Arc<str> {
-        format!("{}probe:{number}", self.start).into()
+    pub(crate) fn probe(&self, number: u32) -> String {
+        format!("{}probe:{number}", self.start)
     }
 
     #[inline]

@@ -14,7 +14,7 @@ use super::sharing::Patience;
 use crate::clock::Tick;
 use crate::key::{Key, Target};
 use crate::memory::{Entry, Inherited, Landing, Outcome, Ticket};
-use crate::remote::{Budget, Command};
+use crate::remote::{Budget, Commands};
 use crate::scope::{Mode, Scope};
 use crate::site::Tier;
 use crate::stats::Event;
@@ -282,20 +282,23 @@ impl Call {
 
     /// Gives up the leases of the items that `which` picks.
     pub(super) fn release(&mut self, which: impl Fn(&Item) -> bool) {
-        let held = self
-            .items
-            .iter_mut()
-            .filter(|item| which(item))
-            .filter_map(Item::take_lease);
-        let releases: Vec<_> = held.map(Command::Delete).collect();
+        let holds = |item: &&mut Item| {
+            item.sighting
+                .as_ref()
+                .is_some_and(|sighting| sighting.lease.is_some())
+                && which(item)
+        };
+        let mut held = self.items.iter_mut().filter(holds).peekable();
         if let Some(remote) = self
             .binding
             .instance
             .remote
             .as_ref()
-            .filter(|_| !releases.is_empty())
+            .filter(|_| held.peek().is_some())
         {
-            remote.tell(releases);
+            let mut releases = Commands::default();
+            held.for_each(|item| item.release(&self.binding, &mut releases));
+            remote.tell(&mut releases);
         }
     }
 

@@ -16,7 +16,7 @@ use super::sharing::Patience;
 use crate::background;
 use crate::clock::LONGEST;
 use crate::memory::Stamp;
-use crate::remote::{Answer, Command, LEASE_LIFE, Reply};
+use crate::remote::{Action, Answer, Commands, LEASE_LIFE, Reply};
 use crate::value::envelope;
 
 /// Stamps outlast their entry by this much, which covers the load and the write-back.
@@ -38,7 +38,7 @@ const LONGEST_POLL: Duration = Duration::from_millis(10);
 /// A lease that another call holds.
 struct Taken {
     index: usize,
-    lease: Arc<str>,
+    term: u64,
     holder: u64,
 }
 
@@ -49,8 +49,8 @@ struct Claims {
     misnamed: bool,
     /// Some entry has been stored since it was read.
     appeared: bool,
-    /// Deletes of stamps that hold garbage.
-    repairs: Vec<Command>,
+    /// The stamps that hold garbage.
+    repairs: Vec<Arc<Stamp>>,
 }
 
 /// Leases that have been asked for. If the answer never reaches the caller, they may be its own or
@@ -58,8 +58,20 @@ struct Claims {
 struct Bids {
     binding: BindingRef,
     holder: u64,
-    leases: SmallVec<[Arc<str>; 1]>,
+    bids: SmallVec<[Bid; 1]>,
 }
+
+struct Bid {
+    index: usize,
+    digest: [u8; 16],
+    term: u64,
+    guesses: SmallVec<[Guess; 2]>,
+    /// Where in the request the lease is.
+    at: usize,
+}
+
+/// Where in a request a stamp is, and the token that it is expected to hold.
+type Guess = (usize, u64);
 
 impl Drop for Bids {
     fn drop(&mut self) {
@@ -68,15 +80,18 @@ impl Drop for Bids {
             .instance
             .remote
             .as_ref()
-            .filter(|_| !self.leases.is_empty())
+            .filter(|_| !self.bids.is_empty())
         {
-            remote.release_if_held(self.leases.to_vec(), self.holder);
+            let name = |bid: &Bid| {
+                self.binding
+                    .freshness
+                    .names
+                    .lease(&bid.digest, bid.term, str::to_owned)
+            };
+            remote.release_if_held(self.bids.iter().map(name).collect(), self.holder);
         }
     }
 }
-
-/// Where in a request a stamp is, and the token that it is expected to hold.
-type Guess = (usize, u64);
 
 impl Call {
     pub(super) fn claimed_span(&self) -> Duration {
@@ -88,7 +103,7 @@ impl Call {
         let defers = !patience.is_over;
         let mut repairs = Vec::new();
         for _ in 0..MAX_CLAIMS {
-            let mut claims = self.claim_once(repairs).await?;
+            let mut claims = self.claim_once(&repairs).await?;
             repairs = std::mem::take(&mut claims.repairs);
             if claims.appeared && defers {
                 self.read().await?;
@@ -125,76 +140,106 @@ impl Call {
     }
 
     /// One round trip for the open items that have no lease yet.
-    async fn claim_once(&mut self, mut commands: Vec<Command>) -> Option<Claims> {
-        let life = self.claimed_span() + STAMP_SLACK;
-
+    async fn claim_once(&mut self, repairs: &[Arc<Stamp>]) -> Option<Claims> {
         let mut bids = Bids {
             binding: self.binding.clone(),
             holder: rand::random(),
-            leases: SmallVec::new(),
+            bids: SmallVec::new(),
         };
-        commands.reserve(4 * self.items.len());
-        let mut by_stamp = foldhash::HashMap::<usize, Guess>::default();
-        let mut plans = SmallVec::<[(usize, SmallVec<[Guess; 2]>, usize); 1]>::new();
-        for index in self.open() {
-            let item = &mut self.items[index];
-            if item.sighting(&self.binding).lease.is_some() {
-                continue;
-            }
-            let sighting = item.sighting.as_mut()?;
-            let guess = |(stamp, Seen { stored, .. }): (&Arc<Stamp>, &Seen)| {
-                *by_stamp
-                    .entry(Arc::as_ptr(stamp).addr())
-                    .or_insert_with(|| {
-                        let (key, token) =
-                            (Arc::clone(&stamp.name), stored.unwrap_or_else(rand::random));
-                        commands.push(match stored {
-                            Some(_) => Command::Extend { key, life },
-                            None => Command::Create { key, token, life },
-                        });
-                        (commands.len() - 1, token)
-                    })
-            };
-            let guesses: SmallVec<_> = item.own.iter().zip(&sighting.tokens).map(guess).collect();
-            let term = guesses
+        let ask = |call: &mut Self, commands: &mut Commands| {
+            repairs
                 .iter()
-                .fold(sighting.term, |term, (_, token)| mix(term, *token));
-            let lease = self.binding.freshness.names.lease(&sighting.key, term);
-            bids.leases.push(Arc::clone(&lease));
-            plans.push((index, guesses, commands.len()));
-            commands.push(Command::Create {
-                key: lease,
-                token: bids.holder,
-                life: LEASE_LIFE,
-            });
-            commands.push(Command::Peek(Arc::clone(&sighting.key)));
-        }
-        let answers = self.exchange(commands).await?;
+                .for_each(|stamp| commands.push(&*stamp.name, Action::Delete));
+            call.bid(&mut bids, commands);
+        };
+        let answers = self.exchange(ask).await?;
 
-        let mut claims = Claims::default();
-        let mut releases = Vec::new();
-        for ((index, guesses, at), lease) in plans.into_iter().zip(bids.leases.drain(..)) {
+        let (mut claims, mut releases) = (Claims::default(), Commands::default());
+        for Bid {
+            index,
+            term,
+            guesses,
+            at,
+            ..
+        } in bids.bids.drain(..)
+        {
             let item = &mut self.items[index];
             let guessed_right = note_stamps(item, &guesses, &answers, &mut claims.repairs);
+            claims.misnamed |= !guessed_right;
             match (answers[at].token(), guessed_right) {
-                (None, true) => item.sighting(&self.binding).lease = Some(lease),
+                (None, true) => item.sighting(&self.binding).lease = Some(term),
                 (Some(holder), true) => claims.taken.push(Taken {
                     index,
-                    lease,
+                    term,
                     holder,
                 }),
-                (other, false) => {
-                    claims.misnamed = true;
-                    releases.extend(other.is_none().then_some(Command::Delete(lease)));
-                }
+                (None, false) => item.on_lease(&self.binding, &mut releases, term, Action::Delete),
+                (Some(_), false) => {}
             }
             claims.appeared |= item.has_appeared(&answers[at + 1]);
             if let Reply::Garbage = answers[at + 1].reply {
                 item.note_undecodable(&self.binding);
             }
         }
-        self.binding.instance.remote.as_ref()?.tell(releases);
+        self.binding.instance.remote.as_ref()?.tell(&mut releases);
         Some(claims)
+    }
+
+    fn bid(&mut self, bids: &mut Bids, commands: &mut Commands) {
+        let life = self.claimed_span() + STAMP_SLACK;
+        // The items of a batch share stamps, and must guess alike.
+        let mut by_stamp = foldhash::HashMap::<usize, Guess>::default();
+        let is_batch = self.items.len() > 1 || self.items[0].paths.len() > 1;
+        for index in self.open() {
+            let item = &mut self.items[index];
+            item.sighting(&self.binding);
+            let Some(sighting) = item
+                .sighting
+                .as_ref()
+                .filter(|sighting| sighting.lease.is_none())
+            else {
+                continue;
+            };
+            let guess = |(stamp, Seen { stored, .. }): (&Arc<Stamp>, &Seen)| {
+                let mut ask = || {
+                    let token = stored.unwrap_or_else(rand::random);
+                    commands.push(
+                        &*stamp.name,
+                        if stored.is_some() {
+                            Action::extend(life)
+                        } else {
+                            Action::create(token, life)
+                        },
+                    );
+                    (commands.len() - 1, token)
+                };
+                if is_batch {
+                    *by_stamp
+                        .entry(Arc::as_ptr(stamp).addr())
+                        .or_insert_with(ask)
+                } else {
+                    ask()
+                }
+            };
+            let guesses: SmallVec<_> = item.own.iter().zip(&sighting.tokens).map(guess).collect();
+            let term = guesses
+                .iter()
+                .fold(sighting.term, |term, (_, token)| mix(term, *token));
+            bids.bids.push(Bid {
+                index,
+                digest: sighting.digest,
+                term,
+                guesses,
+                at: commands.len(),
+            });
+            item.on_lease(
+                &self.binding,
+                commands,
+                term,
+                Action::create(bids.holder, LEASE_LIFE),
+            );
+            item.on_value(&self.binding, commands, [Action::Peek]);
+        }
     }
 
     /// Polls until the leases are gone or void. At the deadline their holders are passed over.
@@ -226,17 +271,18 @@ impl Call {
         if taken.is_empty() {
             return Some(Vec::new());
         }
-        let mut commands = Vec::new();
-        for Taken { index, lease, .. } in taken {
-            let item = &self.items[*index];
-            commands.push(Command::Token(Arc::clone(lease)));
-            // Somebody who has passed over the holder may store the entry first.
-            commands.push(Command::Peek(Arc::clone(&item.sighting.as_ref()?.key)));
-            item.ask_tokens(&self.binding, &mut commands);
-        }
+        let ask = |call: &mut Self, commands: &mut Commands| {
+            for Taken { index, term, .. } in taken {
+                let item = &call.items[*index];
+                item.on_lease(&call.binding, commands, *term, Action::Token);
+                // Somebody who has passed over the holder may store the entry first.
+                item.on_value(&call.binding, commands, [Action::Peek]);
+                item.ask_tokens(&call.binding, commands);
+            }
+        };
         // This time would be spent waiting for the holder anyway, so it is not Redis's to pay.
         let budget = self.budget;
-        let answers = self.exchange(commands).await?;
+        let answers = self.exchange(ask).await?;
         self.budget = budget;
         let mut answers = &answers[..];
         let is_held = |lease: &Taken| {
@@ -273,7 +319,7 @@ fn note_stamps(
     item: &mut Item,
     guesses: &[Guess],
     answers: &[Answer],
-    repairs: &mut Vec<Command>,
+    repairs: &mut Vec<Arc<Stamp>>,
 ) -> bool {
     let mut right = true;
     for (position, (at, guess)) in guesses.iter().enumerate() {
@@ -283,7 +329,7 @@ fn note_stamps(
             _ => Some(*guess),
         };
         if stored.is_none() {
-            repairs.push(Command::Delete(Arc::clone(&item.own[position].name)));
+            repairs.push(Arc::clone(&item.own[position]));
         }
         right &= stored == Some(*guess);
         if let Some(sighting) = &mut item.sighting {

@@ -11,7 +11,7 @@ use super::read::{are_current, ask_tokens};
 use crate::background;
 use crate::clock::Tick;
 use crate::memory::{Basis, Entry, Landing, Outcome, Tenure, Vouch};
-use crate::remote::{Answers, Budget, Command, LEASE_LIFE, Remote, Renewal};
+use crate::remote::{Action, Budget, Commands, LEASE_LIFE, Remote, Renewal};
 use crate::scope::Scope;
 use crate::stats::Event;
 use crate::value::envelope::{self, Header, Seal};
@@ -29,8 +29,8 @@ pub(super) struct Running {
 /// The commands that store one entry.
 struct WriteBack {
     basis: Arc<Basis>,
-    store: Vec<Command>,
-    release: Option<Command>,
+    store: Commands,
+    release: Commands,
 }
 
 impl Call {
@@ -39,7 +39,7 @@ impl Call {
         let (binding, began) = (&self.binding, Instant::now());
         let namespace = &*binding.shelf.counters.namespace;
         let life = self.claimed_span() + STAMP_SLACK;
-        let (mut entries, mut renewals) = (0, Vec::new());
+        let (mut entries, mut renewals) = (0, Commands::default());
         for item in self.items.iter_mut().filter(|item| item.is_open()) {
             entries += 1;
             item.counts_as = Some(Event::Miss);
@@ -53,14 +53,12 @@ impl Call {
                 let _once = flight.running.set((began, item.fingerprint()));
             }
             if let Some(sighting) = item.sighting.as_ref().filter(|_| self.uses_redis) {
-                renewals.extend(sighting.lease.clone().map(|key| Command::Extend {
-                    key,
-                    life: LEASE_LIFE,
-                }));
-                renewals.extend(item.own.iter().map(|stamp| Command::Extend {
-                    key: Arc::clone(&stamp.name),
-                    life,
-                }));
+                if let Some(term) = sighting.lease {
+                    item.on_lease(binding, &mut renewals, term, Action::extend(LEASE_LIFE));
+                }
+                item.own
+                    .iter()
+                    .for_each(|stamp| renewals.push(&*stamp.name, Action::extend(life)));
             }
         }
         let remote = binding
@@ -138,19 +136,19 @@ impl Call {
                 .record_load(running.began.elapsed());
         }
         let now = self.binding.freshness.now();
-        let (mut commands, mut doubtful) = (Vec::new(), Vec::new());
+        let (mut commands, mut doubtful) = (Commands::default(), Vec::new());
         let mut outcomes = smallvec::SmallVec::<[_; 1]>::new();
         for (index, (value, verdict)) in self.open().zip(values) {
             let lifetime = self.binding.lifetimes.of(verdict, rand::random());
             let outcome = self.outcome(&self.items[index], &running, value, now + lifetime);
-            let store = if now < outcome.entry.expires {
-                self.keep(index, &outcome.entry, now)
-            } else {
-                Vec::new()
-            };
-            let release = self.items[index].take_lease().map(Command::Delete);
+            let (mut store, mut release) = (Commands::default(), Commands::default());
+            if now < outcome.entry.expires {
+                self.keep(index, &outcome.entry, now, &mut store);
+            }
+            self.items[index].release(&self.binding, &mut release);
             if store.is_empty() || outcome.entry.basis.is_alive() {
-                commands.extend(store.into_iter().chain(release));
+                commands.append(&mut store);
+                commands.append(&mut release);
             } else {
                 doubtful.push(WriteBack {
                     basis: Arc::clone(&outcome.entry.basis),
@@ -161,7 +159,7 @@ impl Call {
             outcomes.push((index, outcome));
         }
         if let Some(remote) = &self.binding.instance.remote {
-            remote.tell(commands);
+            remote.tell(&mut commands);
             if !doubtful.is_empty() {
                 background::runtime().spawn(write_back_if_current(
                     Arc::clone(remote),
@@ -175,33 +173,28 @@ impl Call {
         }
     }
 
-    /// Puts the entry in memory, and gives the commands that put it in Redis, if it may go there.
-    fn keep(&self, index: usize, entry: &Entry, now: Tick) -> Vec<Command> {
+    /// Puts the entry in memory, and writes the commands that put it in Redis, if it may go there.
+    fn keep(&self, index: usize, entry: &Entry, now: Tick, store: &mut Commands) {
         let format = self.binding.instance.settings.format;
         let (lifetime, stale_window) = (
             now.until(entry.expires),
             self.binding.lifetimes.stale_window,
         );
-        let (bytes, store) = match self.serde {
+        let bytes = match self.serde {
             Some(serde) if entry.basis.vouch == Vouch::Fleet => {
                 let (bytes, plain) = serde.encode(&entry.value, format);
-                let store = plain.and_then(|plain| {
-                    self.write_back(index, entry, lifetime, &plain)
+                let write = |plain: Vec<u8>| {
+                    self.write_back(index, entry, lifetime, &plain, store)
                         .ok_or(Unfit::TooLarge)
-                });
-                (
-                    bytes,
-                    store
-                        .inspect_err(|unfit| self.note_unfit(*unfit))
-                        .unwrap_or_default(),
-                )
+                };
+                plain
+                    .and_then(write)
+                    .unwrap_or_else(|unfit| self.note_unfit(unfit));
+                bytes
             }
-            serde => (
-                serde
-                    .and_then(|serde| serde.measure(&entry.value, format.codec))
-                    .unwrap_or_default(),
-                Vec::new(),
-            ),
+            serde => serde
+                .and_then(|serde| serde.measure(&entry.value, format.codec))
+                .unwrap_or_default(),
         };
         let serve_until = if store.is_empty() {
             entry.expires
@@ -222,7 +215,6 @@ impl Call {
                 bytes,
             },
         );
-        store
     }
 
     fn write_back(
@@ -231,7 +223,8 @@ impl Call {
         entry: &Entry,
         lifetime: Duration,
         plain: &[u8],
-    ) -> Option<Vec<Command>> {
+        commands: &mut Commands,
+    ) -> Option<()> {
         let (item, names) = (&self.items[index], &self.binding.freshness.names);
         let stale_window = self.binding.lifetimes.stale_window;
         let (own, inherited) = entry.basis.dependencies.split_at(item.own.len());
@@ -247,29 +240,18 @@ impl Call {
                 .map(|on| (names.shorten(&on.stamp.name), on.token))
                 .collect(),
         };
-        let bytes = Arc::new(envelope::write(
-            &header,
-            plain,
-            self.binding.instance.settings.format,
-        )?);
+        let bytes = envelope::write(&header, plain, self.binding.instance.settings.format)?;
         // Inherited stamps outlast the inner entries, and so this one, though not its stale window.
         let span = lifetime + stale_window;
         let short = own.iter().filter(|_| span > self.claimed_span());
         let short = short.chain(inherited.iter().filter(|_| !stale_window.is_zero()));
-        let extend = short.map(|on| Command::Extend {
-            key: Arc::clone(&on.stamp.name),
-            life: span + STAMP_SLACK,
-        });
-        let key = Arc::clone(&item.sighting.as_ref()?.key);
-        Some(
-            extend
-                .chain([Command::Store {
-                    key,
-                    bytes,
-                    until: Instant::now() + span,
-                }])
-                .collect(),
-        )
+        short.for_each(|on| commands.push(&*on.stamp.name, Action::extend(span + STAMP_SLACK)));
+        item.on_value(
+            &self.binding,
+            commands,
+            [Action::Store(Box::new((bytes, Instant::now() + span)))],
+        );
+        Some(())
     }
 
     fn note_unfit(&self, unfit: Unfit) {
@@ -332,23 +314,19 @@ impl Call {
 /// A dead local stamp mostly means that the entry is dead too, and it must not replace a good one.
 /// But the message may just have been late for a write that the load came after.
 async fn write_back_if_current(remote: Arc<Remote>, doubtful: Vec<WriteBack>, mut budget: Budget) {
-    let ask = doubtful
+    let mut commands = Commands::default();
+    doubtful
         .iter()
-        .flat_map(|entry| ask_tokens(&entry.basis.dependencies))
-        .collect();
-    let mut answers = remote
-        .exchange(ask, &mut budget)
-        .await
-        .map(Answers::into_iter);
-    let mut commands = Vec::new();
-    for entry in doubtful {
-        if answers
-            .as_mut()
-            .is_ok_and(|answers| are_current(&entry.basis.dependencies, answers))
-        {
-            commands.extend(entry.store);
+        .for_each(|entry| ask_tokens(&entry.basis.dependencies, &mut commands));
+    let answers = remote
+        .exchange(&mut std::mem::take(&mut commands), &mut budget)
+        .await;
+    let mut answers = answers.as_deref().unwrap_or_default();
+    for mut entry in doubtful {
+        if are_current(&entry.basis.dependencies, &mut answers) {
+            commands.append(&mut entry.store);
         }
-        commands.extend(entry.release);
+        commands.append(&mut entry.release);
     }
-    remote.tell(commands);
+    remote.tell(&mut commands);
 }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::binding::{Binding, Paths};
 use crate::key::Key;
 use crate::memory::{Basis, Dependencies, Dependency, Entry, Flight, Stamp, Vouch};
-use crate::remote::{Answer, Command};
+use crate::remote::{Action, Answer, Commands};
 use crate::stats::Event;
 use crate::value::Value;
 
@@ -57,16 +57,15 @@ impl Seen {
 
 /// Where the entry is in Redis, and what was last seen there.
 pub(super) struct Sighting {
-    pub(super) key: Arc<str>,
-    identity: u64,
+    pub(super) digest: [u8; 16],
     /// One for each of the item's own stamps.
     pub(super) tokens: SmallVec<[Seen; 2]>,
     /// The serial of an envelope that was read and would not do.
     pub(super) refused: Option<u64>,
     /// Changes the name of the lease, to get past a holder that has had its time.
     pub(super) term: u64,
-    /// A lease that this call holds.
-    pub(super) lease: Option<Arc<str>>,
+    /// The term in the name of a lease that this call holds.
+    pub(super) lease: Option<u64>,
     pub(super) waited: bool,
 }
 
@@ -122,17 +121,44 @@ impl Item {
         }
     }
 
-    pub(super) fn ask_tokens(&self, binding: &Binding, commands: &mut Vec<Command>) {
-        commands.extend(
-            self.own
-                .iter()
-                .map(|stamp| Command::Token(Arc::clone(&stamp.name))),
-        );
-        for path in self.paths.iter().filter(|_| self.own.is_empty()) {
+    pub(super) fn ask_tokens(&self, binding: &Binding, commands: &mut Commands) {
+        for path in &self.paths {
             binding
                 .freshness
                 .names
-                .stamps_of(path, |name| commands.push(Command::Token(name.into())));
+                .stamps_of(path, |name| commands.push(name, Action::Token));
+        }
+    }
+
+    /// These two do nothing until the item has a sighting.
+    pub(super) fn on_value(
+        &self,
+        binding: &Binding,
+        commands: &mut Commands,
+        actions: impl IntoIterator<Item = Action>,
+    ) {
+        if let Some(Sighting { digest, .. }) = &self.sighting {
+            let push = |key: &str| {
+                actions
+                    .into_iter()
+                    .for_each(|action| commands.push(key, action))
+            };
+            binding.freshness.names.value(&self.paths[0], digest, push);
+        }
+    }
+
+    pub(super) fn on_lease(
+        &self,
+        binding: &Binding,
+        commands: &mut Commands,
+        term: u64,
+        action: Action,
+    ) {
+        if let Some(Sighting { digest, .. }) = &self.sighting {
+            binding
+                .freshness
+                .names
+                .lease(digest, term, |key| commands.push(key, action));
         }
     }
 
@@ -177,8 +203,7 @@ impl Item {
                 .iter()
                 .map(|path| path.proper_prefixes().count() + 1);
             Sighting {
-                key: binding.freshness.names.value(&self.paths[0], &digest),
-                identity: u64::from_le_bytes(*digest.first_chunk().expect("a digest is longer")),
+                digest,
                 tokens: smallvec::smallvec![Seen::default(); stamps.sum()],
                 refused: None,
                 term: 0,
@@ -190,7 +215,7 @@ impl Item {
 
     /// `None` unless every one of the item's own stamps has a token.
     pub(super) fn fingerprint(&self) -> Option<u64> {
-        let identity = self.sighting.as_ref()?.identity;
+        let identity = u64::from_le_bytes(*self.sighting.as_ref()?.digest.first_chunk()?);
         self.tokens()
             .try_fold(identity, |hash, token| Some(mix(hash, token?)))
     }
@@ -208,8 +233,14 @@ impl Item {
         }
     }
 
-    pub(super) fn take_lease(&mut self) -> Option<Arc<str>> {
-        self.sighting.as_mut()?.lease.take()
+    pub(super) fn release(&mut self, binding: &Binding, commands: &mut Commands) {
+        if let Some(term) = self
+            .sighting
+            .as_mut()
+            .and_then(|sighting| sighting.lease.take())
+        {
+            self.on_lease(binding, commands, term, Action::Delete);
+        }
     }
 
     pub(super) fn note_undecodable(&mut self, binding: &Binding) {

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use smallvec::SmallVec;
-
 use super::binding::Binding;
 use super::call::Call;
 use super::item::{Item, Seen, Why};
 use crate::clock::Tick;
 use crate::memory::{Basis, Dependency, Entry, Outcome, Tenure, Vouch};
-use crate::remote::{Answer, Answers, Command, Reply, all_accepted};
+use crate::remote::{Action, Answer, Answers, Commands, Reply, all_accepted};
 use crate::stats::Event;
 use crate::value::{Serde, Value, envelope};
+
+/// When Redis was asked, by both clocks. `None` if a hit is only returned.
+type Asked = Option<(Instant, Tick)>;
 
 /// An entry that is good as far as its own stamps go.
 struct Find {
@@ -24,46 +25,52 @@ struct Find {
     stale_window: Duration,
 }
 
-pub(super) fn ask_tokens(dependencies: &[Dependency]) -> impl Iterator<Item = Command> {
-    dependencies
-        .iter()
-        .map(|on| Command::Token(Arc::clone(&on.stamp.name)))
+pub(super) fn ask_tokens(dependencies: &[Dependency], commands: &mut Commands) {
+    for on in dependencies {
+        commands.push(&*on.stamp.name, Action::Token);
+    }
 }
 
 /// Takes one answer for each dependency.
-pub(super) fn are_current(
-    dependencies: &[Dependency],
-    answers: &mut impl Iterator<Item = Answer>,
-) -> bool {
+pub(super) fn are_current(dependencies: &[Dependency], answers: &mut &[Answer]) -> bool {
     let is_current =
-        |(on, answer): (&Dependency, Answer)| Seen::of(&answer).bound() == Some(on.token);
-    dependencies
-        .iter()
-        .zip(answers)
-        .map(is_current)
-        .fold(true, |all, current| all & current)
+        |(on, answer): (&Dependency, &Answer)| Seen::of(answer).bound() == Some(on.token);
+    answers
+        .split_off(..dependencies.len())
+        .is_some_and(|own| dependencies.iter().zip(own).all(is_current))
 }
 
 impl Call {
-    /// One round trip. After a failure the call goes on without Redis.
-    pub(super) async fn exchange(&mut self, commands: Vec<Command>) -> Option<Answers> {
+    /// One round trip for the commands that `write` gives. After a failure the call goes on without Redis.
+    pub(super) async fn exchange(
+        &mut self,
+        write: impl FnOnce(&mut Self, &mut Commands),
+    ) -> Option<Answers> {
+        let exchange = {
+            let mut commands = Commands::default();
+            write(self, &mut commands);
+            self.binding
+                .instance
+                .remote
+                .as_ref()?
+                .exchange(&mut commands, &mut self.budget)
+        };
+        let answers = exchange.await;
         let remote = self.binding.instance.remote.as_ref()?;
-        let answers = remote
-            .exchange(commands, &mut self.budget)
-            .await
-            .and_then(|answers| {
-                all_accepted(&answers)
-                    .inspect_err(|error| remote.note_refusal(error))
-                    .map(|()| answers)
-            });
-        if answers.is_err() {
+        let accepted = |answers: &Answers| {
+            all_accepted(answers)
+                .inspect_err(|error| remote.note_refusal(error))
+                .is_ok()
+        };
+        let answers = answers.ok().filter(accepted);
+        if answers.is_none() {
             self.uses_redis = false;
             self.binding.shelf.counters.count(Event::RedisError);
             self.items
                 .iter_mut()
                 .for_each(|item| item.why = Why::RedisDown);
         }
-        answers.ok()
+        answers
     }
 
     /// Otherwise a hit is only returned, and needs neither local stamps nor its time left.
@@ -76,75 +83,84 @@ impl Call {
 
     /// Answers the items that Redis has, and notes the tokens of the others.
     pub(super) async fn read(&mut self) -> Option<()> {
-        let serde = self
-            .serde
-            .filter(|_| self.uses_redis && !self.is_answered())?;
-        let needs_time = self.passes_on_what_it_reads();
-        let mut commands = Vec::with_capacity(4 * self.items.len());
-        for item in self.items.iter_mut().filter(|item| item.is_open()) {
-            let key = &item.sighting(&self.binding).key;
-            commands.push(Command::Fetch(Arc::clone(key)));
-            commands.extend(needs_time.then(|| Command::TimeLeft(Arc::clone(key))));
-            item.ask_tokens(&self.binding, &mut commands);
+        if self.is_answered() || !self.uses_redis {
+            return None;
         }
-        let asked = needs_time.then(|| (Instant::now(), self.binding.freshness.now()));
-        let mut answers = self.exchange(commands).await?.into_iter();
+        let asked = self
+            .passes_on_what_it_reads()
+            .then(|| (Instant::now(), self.binding.freshness.now()));
+        let needs_time = asked.is_some();
+        let ask = |call: &mut Self, commands: &mut Commands| {
+            for item in call.items.iter_mut().filter(|item| item.is_open()) {
+                item.sighting(&call.binding);
+                item.on_value(
+                    &call.binding,
+                    commands,
+                    needs_time
+                        .then_some(Action::TimeLeft)
+                        .into_iter()
+                        .chain([Action::Fetch]),
+                );
+                item.ask_tokens(&call.binding, commands);
+            }
+        };
+        let answers = self.exchange(ask).await?;
+        let nested = self.take_in(&answers, asked)?;
+        if !nested.is_empty() {
+            Box::pin(self.accept_if_current(nested, asked)).await?;
+        }
+        Some(())
+    }
 
-        let mut finds = SmallVec::<[(usize, Find); 1]>::new();
+    /// Gives the finds that rest on further stamps.
+    fn take_in(&mut self, mut answers: &[Answer], asked: Asked) -> Option<Vec<(usize, Find)>> {
+        let (serde, mut nested) = (self.serde?, Vec::new());
         for index in self.open() {
             let item = &mut self.items[index];
-            let stored = answers.next()?.reply;
-            let time_left = if needs_time {
-                Some(answers.next()?.reply)
-            } else {
-                None
-            };
-            for (seen, answer) in item
-                .sighting(&self.binding)
-                .tokens
-                .iter_mut()
-                .zip(&mut answers)
-            {
-                *seen = Seen::of(&answer);
+            let time_left = asked
+                .and_then(|_| answers.split_off_first())
+                .map(|answer| &answer.reply);
+            let stored = &answers.split_off_first()?.reply;
+            for seen in &mut item.sighting(&self.binding).tokens {
+                *seen = Seen::of(answers.split_off_first()?);
             }
             // Redis may know of a write whose message is still on its way.
             item.old = item
                 .old
                 .take()
                 .filter(|old| old.basis.vouch != Vouch::Fleet || item.has_tokens_of(&old.basis));
-            finds.extend(
-                examine(&self.binding, serde, item, stored, time_left.as_ref())
-                    .map(|find| (index, find)),
-            );
+            match examine(&self.binding, serde, item, stored, time_left) {
+                Some(find) if find.inherited.is_empty() => self.accept(index, find, asked),
+                find => nested.extend(find.map(|find| (index, find))),
+            }
         }
+        Some(nested)
+    }
 
-        if finds.iter().any(|(_, find)| !find.inherited.is_empty()) {
-            let commands = finds
+    async fn accept_if_current(&mut self, finds: Vec<(usize, Find)>, asked: Asked) -> Option<()> {
+        let ask = |_: &mut Self, commands: &mut Commands| {
+            finds
                 .iter()
-                .flat_map(|(_, find)| ask_tokens(&find.inherited))
-                .collect();
-            let mut answers = Box::pin(self.exchange(commands)).await?.into_iter();
-            finds.retain(|(index, find)| {
-                let current = are_current(&find.inherited, &mut answers);
-                if !current {
-                    (self.items[*index].why, self.items[*index].old) = (Why::Invalidated, None);
-                }
-                current
-            });
-        }
+                .for_each(|(_, find)| ask_tokens(&find.inherited, commands))
+        };
+        let answers = self.exchange(ask).await?;
+        let mut answers = &answers[..];
         for (index, find) in finds {
-            if let Some((began, asked)) = asked {
-                self.accept(index, find, began, asked);
+            if are_current(&find.inherited, &mut answers) {
+                self.accept(index, find, asked);
             } else {
-                let item = &mut self.items[index];
-                (item.counts_as, item.answer) = (Some(item.redis_hit()), Some(find.value));
+                (self.items[index].why, self.items[index].old) = (Why::Invalidated, None);
             }
         }
         Some(())
     }
 
-    fn accept(&mut self, index: usize, find: Find, began: Instant, asked: Tick) {
-        let item = &self.items[index];
+    fn accept(&mut self, index: usize, find: Find, asked: Asked) {
+        let item = &mut self.items[index];
+        let Some((began, asked)) = asked else {
+            (item.counts_as, item.answer) = (Some(item.redis_hit()), Some(find.value));
+            return;
+        };
         let mut dependencies = item.dependencies();
         dependencies.extend(find.inherited);
         // A load sees every commit, but Redis only those whose deletes it has taken.
@@ -222,22 +238,22 @@ fn examine(
     binding: &Binding,
     serde: Serde,
     item: &mut Item,
-    stored: Reply,
+    stored: &Reply,
     time_left: Option<&Reply>,
 ) -> Option<Find> {
     let bytes = match (stored, time_left) {
         // The second: it was written between the two commands.
         (Reply::Nothing, _) | (_, Some(Reply::Number(-2))) => return None,
-        (Reply::Bytes(bytes), _) => bytes,
-        _ => Vec::new(),
+        (Reply::Bytes(bytes), _) => bytes.as_slice(),
+        _ => &[],
     };
-    let seal = envelope::read_seal(&bytes);
+    let seal = envelope::read_seal(bytes);
     item.sighting(binding).refused = seal.map(|seal| seal.serial);
     if seal.is_some_and(|seal| Some(seal.fingerprint) != item.fingerprint()) {
         item.why = Why::Invalidated;
         return None;
     }
-    let find = open(binding, serde, &bytes, time_left);
+    let find = open(binding, serde, bytes, time_left);
     if find.is_none() {
         item.note_undecodable(binding);
     }

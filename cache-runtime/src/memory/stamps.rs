@@ -20,7 +20,7 @@ const ALIVE: u64 = u64::MAX;
 
 /// Alive until a write to its path. Whoever asks for the name after that gets a new one.
 pub(crate) struct Stamp {
-    pub(crate) name: Arc<str>,
+    pub(crate) name: Box<str>,
     hash: u64,
     killed_by: AtomicU64,
 }

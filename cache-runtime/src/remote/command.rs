@@ -1,72 +1,124 @@
 //! The few things that the cache asks of Redis, in terms that know no client and no topology.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::Error;
+use smallvec::SmallVec;
 
+use crate::Error;
+use crate::clock::millis;
+
+/// What is done with a key.
 #[derive(Clone)]
-pub(crate) enum Command {
+pub(crate) enum Action {
     /// The bytes of an entry.
-    Fetch(Arc<str>),
+    Fetch,
     /// The seal of an entry.
-    Peek(Arc<str>),
-    /// The milliseconds that a key has left.
-    TimeLeft(Arc<str>),
+    Peek,
+    /// The milliseconds that the key has left.
+    TimeLeft,
     /// The token in a stamp or a lease.
-    Token(Arc<str>),
+    Token,
     /// Stores the token unless the key exists, and answers with what was there.
     Create {
-        key: Arc<str>,
         token: u64,
-        life: Duration,
+        millis: u64,
     },
-    /// Makes a key live at least this long.
+    /// Makes the key live at least this long.
     Extend {
-        key: Arc<str>,
-        life: Duration,
+        millis: u64,
     },
-    /// Holds a moment and not a duration, so that time in a queue lengthens no lifetime.
-    Store {
-        key: Arc<str>,
-        bytes: Arc<Vec<u8>>,
-        until: Instant,
-    },
-    Delete(Arc<str>),
-    Publish {
-        channel: Arc<str>,
-        message: String,
-    },
+    /// Until a moment and not for a duration, so that time in a queue lengthens no lifetime.
+    Store(Box<(Vec<u8>, Instant)>),
+    Delete,
+    /// The key is a channel.
+    Publish(Box<str>),
 }
 
-impl Command {
-    /// What routes the command on Cluster.
-    pub(super) fn key(&self) -> &str {
-        match self {
-            Self::Fetch(key)
-            | Self::Peek(key)
-            | Self::TimeLeft(key)
-            | Self::Token(key)
-            | Self::Create { key, .. }
-            | Self::Extend { key, .. }
-            | Self::Store { key, .. }
-            | Self::Delete(key)
-            | Self::Publish { channel: key, .. } => key,
+impl Action {
+    pub(crate) fn create(token: u64, life: Duration) -> Self {
+        Self::Create {
+            token,
+            millis: millis(life),
+        }
+    }
+
+    pub(crate) fn extend(life: Duration) -> Self {
+        Self::Extend {
+            millis: millis(life),
         }
     }
 
     pub(super) fn only_reads(&self) -> bool {
         matches!(
             self,
-            Self::Fetch(_) | Self::Peek(_) | Self::TimeLeft(_) | Self::Token(_)
+            Self::Fetch | Self::Peek | Self::TimeLeft | Self::Token
         )
     }
 
     pub(super) fn stored_bytes(&self) -> usize {
         match self {
-            Self::Store { bytes, .. } => bytes.len(),
+            Self::Store(entry) => entry.0.len(),
             _ => 0,
         }
+    }
+}
+
+/// Actions on keys, in order. Those of a call for one entry fit on the stack.
+#[derive(Clone, Default)]
+pub(crate) struct Commands {
+    keys: SmallVec<[u8; 256]>,
+    /// With the length of each one's key.
+    actions: SmallVec<[(usize, Action); 4]>,
+}
+
+impl Commands {
+    #[inline]
+    pub(crate) fn push(&mut self, key: impl AsRef<[u8]>, action: Action) {
+        self.keys.extend_from_slice(key.as_ref());
+        self.actions.push((key.as_ref().len(), action));
+    }
+
+    /// Leaves `other` empty.
+    pub(crate) fn append(&mut self, other: &mut Self) {
+        self.keys.extend_from_slice(&other.keys);
+        other.keys.clear();
+        self.actions.append(&mut other.actions);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.actions.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.actions.is_empty()
+    }
+
+    pub(super) fn key_bytes(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub(super) fn with_room_of(like: &Self) -> Self {
+        Self {
+            keys: SmallVec::with_capacity(like.keys.len()),
+            actions: SmallVec::with_capacity(like.len()),
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], &Action)> + Clone {
+        let mut keys = &self.keys[..];
+        self.actions
+            .iter()
+            .map(move |(len, action)| (keys.split_off(..*len).unwrap_or_default(), action))
+    }
+}
+
+impl<K: AsRef<[u8]>> FromIterator<(K, Action)> for Commands {
+    fn from_iter<I: IntoIterator<Item = (K, Action)>>(commands: I) -> Self {
+        let mut all = Self::default();
+        commands
+            .into_iter()
+            .for_each(|(key, action)| all.push(key, action));
+        all
     }
 }
 

@@ -1,9 +1,7 @@
 //! Takes invalidations from the outbox to Redis: first the deletes, then the message.
 
-use std::sync::Arc;
-
 use super::transport::{Connections, Layout};
-use super::{Command, Remote, all_accepted, disconnected, message};
+use super::{Action, Commands, Remote, all_accepted, disconnected, message};
 use crate::key::Target;
 use crate::{Error, ErrorKind};
 
@@ -40,14 +38,13 @@ async fn deliver(
     layout: &Layout,
     targets: &[Target],
 ) -> Result<bool, Error> {
-    let mut stamps = foldhash::HashSet::<Arc<str>>::default();
+    let mut commands = Commands::default();
     for target in targets {
         remote
             .freshness
             .names
-            .stamps_hit_by(target, |stamp| stamps.extend([Arc::from(stamp)]));
+            .stamps_hit_by(target, |stamp| commands.push(stamp, Action::Delete));
     }
-    let mut commands: Vec<_> = stamps.into_iter().map(Command::Delete).collect();
     // Whoever hears the message reads Redis next. One connection keeps that order; several do not.
     if layout.is_sharded() {
         all_accepted(
@@ -56,12 +53,10 @@ async fn deliver(
                 .await?,
         )?;
     }
-    let channel = Arc::clone(&remote.channel);
-    let publish = Command::Publish {
-        channel,
-        message: message::write(&remote.sender, targets),
-    };
-    commands.push(publish);
+    commands.push(
+        &remote.channel,
+        Action::Publish(message::write(&remote.sender, targets).into()),
+    );
     let mut answers = connections.execute(layout, &commands).await?;
     let published = answers.pop().unwrap_or_default();
     all_accepted(&answers)?;

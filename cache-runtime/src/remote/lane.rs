@@ -1,65 +1,34 @@
-//! One runtime's way to Redis: a queue of requests, and the task that sends them many at a time.
+//! One runtime's way to Redis: the requests that are gathering, and the task that sends them.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use parking_lot::Mutex;
-use smallvec::SmallVec;
-use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
+use tokio::sync::Notify;
 
-use super::command::all_accepted;
 use super::transport::Connections;
-use super::{Answer, Command, Remote};
+use super::trip::{Parcel, Trip};
+use super::{Answer, Commands, Remote, all_accepted};
 use crate::Error;
 
 /// While this many round trips are out, requests gather for the next.
 const MAX_TRIPS: usize = 3;
 
-/// One for each command. Those of a single entry's read need no allocation.
-pub(crate) type Answers = SmallVec<[Answer; 4]>;
-
-/// With the moment at which they came. `None` is a deadline that passed.
-pub(super) type Answered = (Option<Result<Answers, Error>>, Instant);
-
-pub(super) enum Sender {
-    /// Waits, perhaps not beyond a deadline.
-    Caller(oneshot::Sender<Answered>, Option<Instant>),
-    /// A write-back or a release, with its share of the room for unsent bytes.
-    Nobody { _room: Option<OwnedSemaphorePermit> },
-    /// A caller that has been told of its deadline.
-    Gone,
-}
-
-impl Sender {
-    fn expire(&mut self, horizon: Instant) {
-        if matches!(self, Self::Caller(_, Some(deadline)) if *deadline <= horizon)
-            && let Self::Caller(caller, _) = std::mem::replace(self, Self::Gone)
-        {
-            let _dropped = caller.send((None, Instant::now()));
-        }
-    }
-
-    fn has_left(&self) -> bool {
-        match self {
-            Self::Caller(caller, _) => caller.is_closed(),
-            Self::Nobody { .. } => false,
-            Self::Gone => true,
-        }
-    }
-}
-
-pub(super) type Request = (Vec<Command>, Sender);
+/// A parcel with this many commands takes no more, so that Redis can start on it.
+const FULL_PARCEL: usize = 4096;
 
 #[derive(Default)]
 struct Queue {
-    requests: Vec<Request>,
-    /// For each trip that is out, how many commands each sender has in it.
-    trips: VecDeque<Vec<(usize, Sender)>>,
+    parcels: VecDeque<Parcel>,
+    out: VecDeque<Arc<Trip>>,
+    /// Empty, and with the room that the last parcel needed.
+    spare: Commands,
     /// Whether the last trip went well, so that the connections are open, and no caller has them.
     is_free: bool,
-    /// Whether these requests were already here at the last inspection.
+    /// Whether these parcels were already here at the last inspection.
     lingering: bool,
     ended: bool,
 }
@@ -70,12 +39,12 @@ pub(super) struct Lane {
     pub(super) connections: Connections,
 }
 
-pub(super) enum Entrance {
-    Queued,
+pub(super) enum Entrance<R> {
+    Joined(R),
     /// Nothing else is under way, so the caller makes its own trip and saves the way through the
     /// lane's task. It calls [`Lane::free`] if that goes well.
     Direct,
-    Ended(Request),
+    Ended,
 }
 
 impl Lane {
@@ -87,60 +56,82 @@ impl Lane {
         }
     }
 
-    pub(super) fn enter(&self, may_go_direct: bool, request: impl FnOnce() -> Request) -> Entrance {
-        let mut queue = self.queue.lock();
+    pub(super) fn enter<R>(
+        &self,
+        may_go_direct: bool,
+        join: impl FnOnce(&mut Parcel) -> R,
+    ) -> Entrance<R> {
+        let mut guard = self.queue.lock();
+        let queue = &mut *guard;
         if queue.ended {
-            return Entrance::Ended(request());
+            return Entrance::Ended;
         }
-        let was_empty = queue.requests.is_empty();
+        if let Some(parcel) = queue
+            .parcels
+            .back_mut()
+            .filter(|parcel| parcel.commands.len() < FULL_PARCEL)
+        {
+            return Entrance::Joined(join(parcel));
+        }
         if may_go_direct
-            && was_empty
-            && queue.trips.is_empty()
+            && queue.parcels.is_empty()
+            && queue.out.is_empty()
             && std::mem::take(&mut queue.is_free)
         {
             return Entrance::Direct;
         }
-        queue.requests.push(request());
-        drop(queue);
-        if was_empty {
-            self.wake.notify_one();
-        }
-        Entrance::Queued
+        let mut parcel = Parcel::default();
+        std::mem::swap(&mut parcel.commands, &mut queue.spare);
+        let joined = join(&mut parcel);
+        queue.parcels.push_back(parcel);
+        drop(guard);
+        self.wake.notify_one();
+        Entrance::Joined(joined)
     }
 
     pub(super) fn free(&self) {
         self.queue.lock().is_free = true;
     }
 
-    /// Tells the callers whose deadlines come before `horizon` that they have passed.
     pub(super) fn expire(&self, horizon: Instant) {
-        let Queue {
-            requests, trips, ..
-        } = &mut *self.queue.lock();
-        let out = trips.iter_mut().flatten().map(|(_, sender)| sender);
-        out.chain(requests.iter_mut().map(|(_, sender)| sender))
-            .for_each(|sender| sender.expire(horizon));
+        let queue = self.queue.lock();
+        let trips: Vec<_> = queue
+            .out
+            .iter()
+            .chain(queue.parcels.iter().map(|parcel| &parcel.trip))
+            .cloned()
+            .collect();
+        drop(queue);
+        trips.iter().for_each(|trip| trip.expire(horizon));
     }
 
-    /// The requests, if they have lain here since the last call of this.
-    pub(super) fn take_lingering(&self) -> Vec<Request> {
+    /// The parcels, if none has been sent since the last call of this.
+    pub(super) fn take_lingering(&self) -> VecDeque<Parcel> {
         let queue = &mut *self.queue.lock();
-        if std::mem::replace(&mut queue.lingering, !queue.requests.is_empty()) {
+        if std::mem::replace(&mut queue.lingering, !queue.parcels.is_empty()) {
             queue.lingering = false;
-            return std::mem::take(&mut queue.requests);
+            return std::mem::take(&mut queue.parcels);
         }
-        Vec::new()
+        VecDeque::new()
+    }
+
+    /// A lane that has ended drops them, which tells their callers.
+    pub(super) fn adopt(&self, mut parcels: VecDeque<Parcel>) {
+        let mut queue = self.queue.lock();
+        if !queue.ended {
+            queue.parcels.append(&mut parcels);
+            self.wake.notify_one();
+        }
     }
 
     /// Gives back what was never sent.
-    pub(super) fn end(&self) -> Vec<Request> {
+    pub(super) fn end(&self) -> VecDeque<Parcel> {
         self.connections.close();
         let ended = Queue {
             ended: true,
             ..Queue::default()
         };
-        let queue = std::mem::replace(&mut *self.queue.lock(), ended);
-        queue.requests
+        std::mem::replace(&mut *self.queue.lock(), ended).parcels
     }
 
     pub(super) async fn drive(&self, remote: &Remote) {
@@ -149,68 +140,58 @@ impl Lane {
         loop {
             tokio::select! {
                 biased;
-                Some(answers) = trips.next() => is_busy = self.hand_out(remote, answers) > 2,
+                Some((parcel, answers)) = trips.next() => is_busy = self.hand_out(remote, &parcel, answers) > 2,
                 () = self.wake.notified(), if trips.len() < MAX_TRIPS => {
                     // The callers that were just answered are about to ask again.
                     if is_busy {
                         tokio::task::yield_now().await;
                     }
-                    let commands = self.load();
-                    trips.push_back(async move { remote.trip(&self.connections, &commands).await });
+                    if let Some(parcel) = self.next_parcel() {
+                        trips.push_back(async move {
+                            let answers = remote.trip(&self.connections, &parcel.commands).await;
+                            (parcel, answers)
+                        });
+                    }
                 }
             }
         }
     }
 
-    /// Makes a trip of all that is queued.
-    fn load(&self) -> Vec<Command> {
-        let mut requests = {
-            let queue = &mut *self.queue.lock();
-            queue.lingering = false;
-            let next = Vec::with_capacity(queue.requests.len());
-            std::mem::replace(&mut queue.requests, next)
-        };
-        // Write-backs go first, where their deletes can be merged and reads see them.
-        requests.sort_by_key(|(_, sender)| !matches!(sender, Sender::Nobody { .. }));
-        let mut all = Vec::with_capacity(requests.iter().map(|(commands, _)| commands.len()).sum());
-        let mut senders = Vec::with_capacity(requests.len());
-        for (commands, sender) in requests
-            .into_iter()
-            .filter(|(_, sender)| !sender.has_left())
-        {
-            senders.push((commands.len(), sender));
-            all.extend(commands);
+    fn next_parcel(&self) -> Option<Parcel> {
+        let mut queue = self.queue.lock();
+        let parcel = queue.parcels.pop_front()?;
+        queue.lingering = false;
+        queue.out.push_back(Arc::clone(&parcel.trip));
+        if parcel.commands.len() <= FULL_PARCEL {
+            queue.spare = Commands::with_room_of(&parcel.commands);
         }
-        self.queue.lock().trips.push_back(senders);
-        all
+        if !queue.parcels.is_empty() {
+            self.wake.notify_one();
+        }
+        Some(parcel)
     }
 
     /// Says how many callers there were.
-    fn hand_out(&self, remote: &Remote, answers: Result<Vec<Answer>, Error>) -> usize {
-        let senders = {
-            let mut queue = self.queue.lock();
-            let senders = queue.trips.pop_front().unwrap_or_default();
-            if senders.iter().any(|(commands, _)| *commands > 0) {
-                queue.is_free = answers.is_ok();
-            }
-            senders
-        };
-        let (mut answers, now, mut callers) = (answers.map(Vec::into_iter), Instant::now(), 0);
-        for (commands, sender) in senders {
-            let own = match &mut answers {
-                Ok(answers) => Ok(answers.take(commands).collect::<Answers>()),
-                Err(error) => Err(error.clone()),
-            };
-            match sender {
-                Sender::Caller(caller, _) => {
-                    callers += usize::from(caller.send((Some(own), now)).is_ok())
-                }
-                Sender::Nobody { .. } => own
-                    .and_then(|own| all_accepted(&own))
-                    .unwrap_or_else(|error| remote.note_loss(&error)),
-                Sender::Gone => {}
-            }
+    fn hand_out(
+        &self,
+        remote: &Remote,
+        parcel: &Parcel,
+        answers: Result<Vec<Answer>, Error>,
+    ) -> usize {
+        let mut queue = self.queue.lock();
+        queue.out.pop_front();
+        if !parcel.commands.is_empty() {
+            queue.is_free = answers.is_ok();
         }
-        callers
+        drop(queue);
+        if parcel.has_strays
+            && let Err(error) = answers
+                .as_deref()
+                .map_err(Error::clone)
+                .and_then(all_accepted)
+        {
+            remote.note_loss(&error);
+        }
+        parcel.trip.finish(answers)
     }
 }

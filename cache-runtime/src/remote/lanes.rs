@@ -4,20 +4,22 @@
 //! cannot hold up another. What a lane leaves lying goes to the background thread's.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use thread_local::ThreadLocal;
 use tokio::runtime::{Handle, Id};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::Semaphore;
 
-use super::budget::Overrun;
-use super::lane::{Answered, Answers, Entrance, Lane, Request, Sender};
+use super::lane::{Entrance, Lane};
 use super::transport::Connections;
-use super::{Answer, Budget, Command, Remote, disconnected};
+use super::trip::{Answers, Parcel, Seat};
+use super::{Answer, Commands, Remote, disconnected};
 use crate::{Error, ErrorKind, background};
 
 /// Past this, write-backs are dropped and not queued.
@@ -46,83 +48,76 @@ impl Lanes {
     }
 }
 
+/// A request that has been let in.
+pub(super) enum Asked {
+    Seated(Seat),
+    /// The caller has the lane's connections to itself.
+    Direct(Box<(Arc<Lane>, Commands)>),
+}
+
 impl Remote {
-    /// One round trip, perhaps shared with other calls.
-    pub(super) async fn ask(
-        self: &Arc<Self>,
-        mut commands: Vec<Command>,
-        budget: &mut Budget,
-    ) -> Result<Result<Answers, Error>, Overrun> {
-        let (began, mut answered) = (Instant::now(), None);
-        let direct = self.with_own_lane(|lane| {
-            let request = || {
-                let (caller, receiver) = oneshot::channel();
-                answered = Some(receiver);
-                (
-                    std::mem::take(&mut commands),
-                    Sender::Caller(caller, Some(began + budget.left())),
-                )
-            };
-            self.enter(lane, true, request).then(|| Arc::clone(lane))
-        });
-        match (direct, answered) {
-            (Some(lane), _) => {
-                let answers =
-                    Box::pin(budget.spend(self.trip(&lane.connections, &commands))).await?;
-                Ok(answers.inspect(|_| lane.free()).map(Answers::from_vec))
+    /// Starts one round trip, perhaps shared with other calls.
+    pub(super) fn ask(self: &Arc<Self>, commands: &mut Commands, deadline: Instant) -> Asked {
+        self.with_own_lane(|lane| {
+            match self.enter(lane, true, |parcel| parcel.join(commands, Some(deadline))) {
+                Some(seat) => Asked::Seated(seat),
+                None => Asked::Direct(Box::new((Arc::clone(lane), std::mem::take(commands)))),
             }
-            (None, answered) => match answered.expect("the request was made").await {
-                Ok((answers, at)) => budget.settle(began, at, answers),
-                Err(_) => Ok(Err(disconnected())),
-            },
-        }
+        })
     }
 
     /// Answered after all that the caller's lane holds now, however long that takes.
     pub(super) fn ask_in_turn(
         self: &Arc<Self>,
-        commands: Vec<Command>,
+        commands: Commands,
     ) -> impl Future<Output = Result<Answers, Error>> + use<> {
-        let answered = self.with_own_lane(|lane| self.queue(lane, commands));
-        async {
-            answered
-                .await
-                .ok()
-                .and_then(|(answers, _)| answers)
-                .unwrap_or_else(|| Err(disconnected()))
-        }
+        self.with_own_lane(|lane| self.in_turn(lane, commands))
     }
 
     /// Sends commands whose answers do not matter.
-    pub(crate) fn tell(self: &Arc<Self>, mut commands: Vec<Command>) {
-        let bytes: usize = commands.iter().map(Command::stored_bytes).sum();
+    pub(crate) fn tell(self: &Arc<Self>, commands: &mut Commands) {
+        let bytes: usize = commands
+            .iter()
+            .map(|(_, action)| action.stored_bytes())
+            .sum();
         // One that is larger than all the room takes half, so that it need not wait for an empty queue.
         let share = u32::try_from(bytes)
             .unwrap_or(u32::MAX)
             .min(MAX_UNSENT_BYTES / 2);
         let room = (share > 0).then(|| Arc::clone(&self.lanes.room).try_acquire_many_owned(share));
         if let Some(Err(_)) = room {
-            commands.retain(|command| command.stored_bytes() == 0);
+            let rest = commands
+                .iter()
+                .filter(|(_, action)| action.stored_bytes() == 0);
+            *commands = rest.map(|(key, action)| (key, action.clone())).collect();
             self.note_loss(&Error::new(
                 ErrorKind::Timeout,
                 "Redis is too slow to take all write-backs",
             ));
         }
-        if !commands.is_empty() {
-            let sender = Sender::Nobody {
-                _room: room.and_then(Result::ok),
-            };
-            self.with_own_lane(|lane| self.enter(lane, false, || (commands, sender)));
+        if commands.is_empty() {
+            return;
         }
+        let mut room = room.and_then(Result::ok);
+        let join = |parcel: &mut Parcel| {
+            parcel.commands.append(commands);
+            parcel.has_strays = true;
+            match (&mut parcel.room, room.take()) {
+                (Some(held), Some(more)) => held.merge(more),
+                (held, more) => *held = held.take().or(more),
+            }
+        };
+        self.with_own_lane(|lane| self.enter(lane, false, join));
     }
 
-    /// Each receiver is answered after all that its lane holds now.
-    pub(super) fn mark_lanes(self: &Arc<Self>) -> Vec<oneshot::Receiver<Answered>> {
+    /// Ends when all that the lanes hold now has been answered.
+    pub(super) fn drain_lanes(self: &Arc<Self>) -> impl Future + use<> {
         let lanes = self.lanes.all.lock().clone();
-        lanes
-            .iter()
-            .map(|(_, lane)| self.queue(lane, Vec::new()))
-            .collect()
+        join_all(
+            lanes
+                .iter()
+                .map(|(_, lane)| self.in_turn(lane, Commands::default())),
+        )
     }
 
     /// Ends the waits that would be over before the next inspection, which spares each call a timer
@@ -137,34 +132,43 @@ impl Remote {
         }
     }
 
-    fn queue(self: &Arc<Self>, lane: &Lane, commands: Vec<Command>) -> oneshot::Receiver<Answered> {
-        let (caller, answered) = oneshot::channel();
-        self.enter(lane, false, || (commands, Sender::Caller(caller, None)));
-        answered
+    fn in_turn(
+        self: &Arc<Self>,
+        lane: &Lane,
+        mut commands: Commands,
+    ) -> impl Future<Output = Result<Answers, Error>> + use<> {
+        let seat = self.enter(lane, false, |parcel| parcel.join(&mut commands, None));
+        async {
+            seat.ok_or_else(disconnected)?
+                .await
+                .0
+                .ok_or_else(disconnected)?
+        }
     }
 
-    /// Says whether the caller is to make the trip itself.
-    fn enter(
+    /// `None` if the caller is to make the trip itself.
+    fn enter<R>(
         self: &Arc<Self>,
         lane: &Lane,
         may_go_direct: bool,
-        request: impl FnOnce() -> Request,
-    ) -> bool {
-        match lane.enter(may_go_direct, request) {
-            Entrance::Direct => return true,
-            Entrance::Queued => {}
-            Entrance::Ended(request) => self.hand_to_background([request]),
+        mut join: impl FnMut(&mut Parcel) -> R,
+    ) -> Option<R> {
+        match lane.enter(may_go_direct, &mut join) {
+            Entrance::Joined(joined) => Some(joined),
+            Entrance::Direct => None,
+            Entrance::Ended => {
+                let mut parcel = Parcel::default();
+                let joined = join(&mut parcel);
+                self.hand_to_background([parcel].into());
+                Some(joined)
+            }
         }
-        false
     }
 
-    /// Once the cache is closed the requests are dropped, which tells their callers.
-    fn hand_to_background(self: &Arc<Self>, requests: impl IntoIterator<Item = Request>) {
-        for request in requests
-            .into_iter()
-            .take_while(|_| !self.ended.initialized())
-        {
-            self.lane_of(background::runtime()).enter(false, || request);
+    /// Once the cache is closed the parcels are dropped, which tells their callers.
+    fn hand_to_background(self: &Arc<Self>, parcels: VecDeque<Parcel>) {
+        if !parcels.is_empty() && !self.ended.initialized() {
+            self.lane_of(background::runtime()).adopt(parcels);
         }
     }
 
@@ -206,7 +210,7 @@ impl Remote {
     pub(super) async fn trip(
         &self,
         connections: &Connections,
-        commands: &[Command],
+        commands: &Commands,
     ) -> Result<Vec<Answer>, Error> {
         if commands.is_empty() {
             return Ok(Vec::new());
@@ -215,7 +219,7 @@ impl Remote {
         self.lanes.round_trips.fetch_add(1, Relaxed);
         // Servers close idle connections. Only reads go again: a second `Create` could bring back
         // a token that was deleted in between.
-        let mut tries = if commands.iter().all(Command::only_reads) {
+        let mut tries = if commands.iter().all(|(_, action)| action.only_reads()) {
             2
         } else {
             1

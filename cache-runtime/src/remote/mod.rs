@@ -14,25 +14,26 @@ mod subscription;
 mod supervisor;
 #[cfg_attr(not(feature = "redis"), path = "transport/absent.rs")]
 mod transport;
+mod trip;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 use tokio::sync::SetOnce;
 
 pub(crate) use budget::Budget;
 use budget::Overrun;
-pub(crate) use command::{Answer, Command, Reply, all_accepted};
+pub(crate) use command::{Action, Answer, Commands, Reply, all_accepted};
 use health::{Health, Link, Status};
-pub(crate) use lane::Answers;
-use lanes::Lanes;
+use lanes::{Asked, Lanes};
 use outbox::Outbox;
 use renewals::Renewals;
 pub(crate) use renewals::{LEASE_LIFE, Renewal};
 use transport::Layout;
 pub(crate) use transport::Topology;
+pub(crate) use trip::Answers;
 
 use crate::clock::Tick;
 use crate::key::{Path, Target};
@@ -42,6 +43,7 @@ use crate::{Error, ErrorKind, background};
 
 /// Where Redis is, as the user said it.
 #[derive(Clone)]
+#[cfg_attr(not(all(feature = "cluster", feature = "sentinel")), allow(dead_code))]
 pub(crate) enum Servers {
     Standalone(String),
     Cluster(Vec<String>),
@@ -68,7 +70,7 @@ pub(crate) struct Remote {
     max_staleness: Duration,
     /// Tells this instance's messages from the others'.
     sender: Box<str>,
-    channel: Arc<str>,
+    channel: String,
     /// `None` while there is no link.
     layout: RwLock<Option<Arc<Layout>>>,
     health: Health,
@@ -137,34 +139,65 @@ impl Remote {
         }
     }
 
-    /// One round trip. This instance's own invalidations of the stamps in it go first.
-    pub(crate) async fn exchange(
-        self: &Arc<Self>,
-        commands: Vec<Command>,
-        budget: &mut Budget,
-    ) -> Result<Answers, Error> {
-        if !self.health.is_usable() {
-            return Err(disconnected());
-        }
-        if !self.outbox.is_idle() {
-            let stamps = commands
-                .iter()
-                .filter(|command| matches!(command, Command::Token(_) | Command::Create { .. }));
-            let doubt = stamps
-                .map(|command| self.outbox.last_to_hit(command.key()))
-                .max();
-            if let Some(number) = doubt.filter(|number| !self.outbox.has_delivered(*number)) {
-                Box::pin(self.deleted(Receipt(number), budget)).await?;
+    /// Starts one round trip, and leaves `commands` empty. The future is small and does not hold them.
+    pub(crate) fn exchange<'a>(
+        self: &'a Arc<Self>,
+        commands: &mut Commands,
+        budget: &'a mut Budget,
+    ) -> impl Future<Output = Result<Answers, Error>> + use<'a> {
+        let began = Instant::now();
+        let start = if !self.health.is_usable() {
+            Err(None)
+        } else if let Some(receipt) = self.pending_for(commands) {
+            Err(Some(Box::new((receipt, std::mem::take(commands)))))
+        } else {
+            Ok(self.ask(commands, began + budget.left()))
+        };
+        async move {
+            let (asked, began) = match start {
+                Ok(asked) => (asked, began),
+                Err(None) => return Err(disconnected()),
+                Err(Some(mut held_back)) => {
+                    Box::pin(self.deleted(held_back.0, budget)).await?;
+                    let began = Instant::now();
+                    (self.ask(&mut held_back.1, began + budget.left()), began)
+                }
+            };
+            let answers = match asked {
+                Asked::Seated(seat) => {
+                    let (answers, ended) = seat.await;
+                    budget.settle(began, ended, answers)
+                }
+                Asked::Direct(direct) => {
+                    let (lane, commands) = &*direct;
+                    let answers =
+                        Box::pin(budget.spend(self.trip(&lane.connections, commands))).await;
+                    answers.map(|answers| answers.inspect(|_| lane.free()).map(Answers::from))
+                }
+            };
+            match answers {
+                Ok(answers) => answers,
+                Err(Overrun { blames_redis: true }) => Err(Error::timeout()),
+                Err(Overrun {
+                    blames_redis: false,
+                }) => return Err(Error::timeout()),
             }
+            .inspect_err(|error| self.health.trip(error))
         }
-        match self.ask(commands, budget).await {
-            Ok(answers) => answers,
-            Err(Overrun { blames_redis: true }) => Err(Error::timeout()),
-            Err(Overrun {
-                blames_redis: false,
-            }) => return Err(Error::timeout()),
+    }
+
+    /// The invalidation of this instance's that must reach Redis before it is asked about these stamps.
+    fn pending_for(&self, commands: &Commands) -> Option<Receipt> {
+        if self.outbox.is_idle() {
+            return None;
         }
-        .inspect_err(|error| self.health.trip(error))
+        let stamps = commands
+            .iter()
+            .filter(|(_, action)| matches!(action, Action::Token | Action::Create { .. }));
+        let last = stamps
+            .map(|(stamp, _)| self.outbox.last_to_hit(stamp))
+            .max()?;
+        (!self.outbox.has_delivered(last)).then_some(Receipt(last))
     }
 
     fn stalled(&self, overrun: &Overrun) -> Error {
@@ -175,16 +208,16 @@ impl Remote {
     }
 
     /// Asks on the caller's lane, where the question comes after the claim.
-    pub(crate) fn release_if_held(self: &Arc<Self>, leases: Vec<Arc<str>>, holder: u64) {
-        let asked = self.ask_in_turn(leases.iter().cloned().map(Command::Token).collect());
+    pub(crate) fn release_if_held(self: &Arc<Self>, leases: Vec<String>, holder: u64) {
+        let asked = self.ask_in_turn(leases.iter().map(|lease| (lease, Action::Token)).collect());
         let remote = Arc::clone(self);
         background::runtime().spawn(async move {
             if let Ok(answers) = asked.await {
                 let held = leases
-                    .into_iter()
-                    .zip(answers)
+                    .iter()
+                    .zip(&*answers)
                     .filter(|(_, answer)| answer.token() == Some(holder));
-                remote.tell(held.map(|(lease, _)| Command::Delete(lease)).collect());
+                remote.tell(&mut held.map(|(lease, _)| (lease, Action::Delete)).collect());
             }
         });
     }
@@ -203,7 +236,7 @@ impl Remote {
         }
     }
 
-    pub(crate) fn renew(&self, commands: Vec<Command>) -> Renewal {
+    pub(crate) fn renew(&self, commands: Commands) -> Renewal {
         self.renewals.start(commands)
     }
 
@@ -248,7 +281,7 @@ impl Remote {
     pub(crate) async fn flush(self: &Arc<Self>) -> Result<(), Error> {
         let losses = self.lanes.losses.lock().0;
         let receipt = Receipt(self.outbox.last_posted());
-        let marks = futures_util::future::join_all(self.mark_lanes());
+        let marks = self.drain_lanes();
         let mut budget = Budget::new(self.topology.patience());
         self.delivered(receipt, &mut budget).await?;
         budget.spend(marks).await.map_err(|_| Error::timeout())?;
@@ -289,23 +322,17 @@ impl Remote {
         deaf.or(mute).or(anonymous).map_or(Ok(()), Err)
     }
 
-    fn every_kind_of_request(&self) -> Vec<Command> {
+    fn every_kind_of_request(&self) -> Commands {
         let key = self.freshness.names.probe(0);
-        vec![
-            Command::Create {
-                key: Arc::clone(&key),
-                token: 0,
-                life: LEASE_LIFE,
-            },
-            Command::Extend {
-                key: Arc::clone(&key),
-                life: LEASE_LIFE,
-            },
-            Command::Peek(Arc::clone(&key)),
-            Command::TimeLeft(Arc::clone(&key)),
-            Command::Token(Arc::clone(&key)),
-            Command::Delete(key),
-        ]
+        let actions = [
+            Action::create(0, LEASE_LIFE),
+            Action::extend(LEASE_LIFE),
+            Action::Peek,
+            Action::TimeLeft,
+            Action::Token,
+            Action::Delete,
+        ];
+        actions.into_iter().map(|action| (&key, action)).collect()
     }
 
     pub(crate) fn stats(&self, mut each_pending: impl FnMut(&Path)) -> RedisStats {

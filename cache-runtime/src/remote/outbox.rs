@@ -55,7 +55,7 @@ impl Outbox {
         }
     }
 
-    fn doubt(&self, stamp: &str) -> &AtomicU64 {
+    fn doubt(&self, stamp: &[u8]) -> &AtomicU64 {
         let [low, high, ..] = self.hasher.hash_one(stamp).to_le_bytes();
         &self.doubts[usize::from(u16::from_le_bytes([low, high])) % DOUBT_SLOTS]
     }
@@ -66,7 +66,7 @@ impl Outbox {
         let number = self.last_posted.fetch_add(1, Release) + 1;
         for target in targets {
             names.stamps_hit_by(target, |stamp| {
-                self.doubt(stamp).store(number, Release);
+                self.doubt(stamp.as_bytes()).store(number, Release);
             });
         }
         queues.waiting.extend(targets.iter().cloned());
@@ -75,7 +75,7 @@ impl Outbox {
     }
 
     /// The number that must be delivered before Redis is believed about this stamp.
-    pub(super) fn last_to_hit(&self, stamp: &str) -> u64 {
+    pub(super) fn last_to_hit(&self, stamp: &[u8]) -> u64 {
         self.doubt(stamp).load(Acquire)
     }
 

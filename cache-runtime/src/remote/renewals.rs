@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::Command;
+use super::Commands;
 use crate::clock::Tick;
 
 /// How long the fleet waits for a holder that has died.
@@ -15,7 +15,7 @@ const INTERVAL: Duration = Duration::from_millis(500);
 #[derive(Default)]
 struct Schedule {
     last_id: u64,
-    due: foldhash::HashMap<u64, (Tick, Vec<Command>)>,
+    due: foldhash::HashMap<u64, (Tick, Commands)>,
 }
 
 #[derive(Clone, Default)]
@@ -28,7 +28,7 @@ pub(crate) struct Renewal {
 }
 
 impl Renewals {
-    pub(super) fn start(&self, commands: Vec<Command>) -> Renewal {
+    pub(super) fn start(&self, commands: Commands) -> Renewal {
         let mut schedule = self.0.lock();
         schedule.last_id += 1;
         let id = schedule.last_id;
@@ -39,9 +39,9 @@ impl Renewals {
         }
     }
 
-    pub(super) fn take_due(&self) -> Vec<Command> {
+    pub(super) fn take_due(&self) -> Commands {
         let now = Tick::now();
-        let mut all = Vec::new();
+        let mut all = Commands::default();
         for (due, commands) in self
             .0
             .lock()
@@ -50,7 +50,7 @@ impl Renewals {
             .filter(|(due, _)| *due <= now)
         {
             *due = now + INTERVAL;
-            all.extend_from_slice(commands);
+            all.append(&mut commands.clone());
         }
         all
     }

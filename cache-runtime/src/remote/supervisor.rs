@@ -4,12 +4,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
-
 use super::health::Link;
 use super::subscription::{self, Proof, Proofs};
 use super::transport::{Connections, Finder, Layout};
-use super::{Command, Remote, all_accepted, delivery, disconnected};
+use super::{Action, Commands, Remote, all_accepted, delivery, disconnected};
 use crate::clock::Tick;
 use crate::key::{Path, Target};
 use crate::{Error, ErrorKind, background, site};
@@ -68,7 +66,7 @@ async fn chores(remote: &Arc<Remote>) -> Infallible {
     loop {
         background::sleep(interval).await;
         remote.inspect_lanes(interval);
-        remote.tell(remote.renewals.take_due());
+        remote.tell(&mut remote.renewals.take_due());
     }
 }
 
@@ -156,8 +154,7 @@ impl Supervisor {
             () = remote.closing.wait() => Ok(()),
         }?;
         delivery::deliver_pending(remote, &connections).await?;
-        let _late =
-            background::timeout(remote.topology.patience(), join_all(remote.mark_lanes())).await;
+        let _late = background::timeout(remote.topology.patience(), remote.drain_lanes()).await;
         Ok(())
     }
 
@@ -222,14 +219,11 @@ async fn check_servers(
 ) -> Result<Vec<u64>, Error> {
     let asked = remote.freshness.now();
     let names = &remote.freshness.names;
-    let mut probes: Vec<_> = layout
+    let mut probes: Commands = layout
         .key_for_each_node(|n| names.probe(n + 1))
-        .map(Command::Delete)
+        .map(|key| (key, Action::Delete))
         .collect();
-    probes.push(Command::Publish {
-        channel: names.probe(0),
-        message: String::new(),
-    });
+    probes.push(names.probe(0), Action::Publish("".into()));
 
     let (mut answers, identities) = tokio::try_join!(
         connections.execute(layout, &probes),

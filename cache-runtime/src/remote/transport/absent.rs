@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Answer, Command, Credentials, Servers};
+use super::{Answer, Commands, Credentials, Servers};
 use crate::Error;
 
 pub(crate) enum Topology {}
@@ -47,10 +47,7 @@ impl Topology {
         match self {}
     }
 
-    pub(super) fn key_for_each_node(
-        &self,
-        _: impl Fn(u32) -> Arc<str>,
-    ) -> std::iter::Empty<Arc<str>> {
+    pub(super) fn key_for_each_node(&self, _: impl Fn(u32) -> String) -> std::iter::Empty<String> {
         match *self {}
     }
 
@@ -66,7 +63,7 @@ impl Topology {
         match *self {}
     }
 
-    pub(super) async fn execute(&self, _: &Self, _: &[Command]) -> Result<Vec<Answer>, Error> {
+    pub(super) async fn execute(&self, _: &Self, _: &Commands) -> Result<Vec<Answer>, Error> {
         match *self {}
     }
 

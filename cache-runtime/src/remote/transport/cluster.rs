@@ -10,12 +10,10 @@ use crate::{Error, ErrorKind};
 
 const SLOTS: u16 = 16_384;
 
-pub(super) fn slot(key: &str) -> u16 {
-    let tag = key
-        .split_once('{')
-        .and_then(|(_, rest)| rest.split_once('}'))
-        .map(|(tag, _)| tag);
-    crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key).as_bytes()) % SLOTS
+pub(super) fn slot(key: &[u8]) -> u16 {
+    // Braces are escaped everywhere but around a digest.
+    let tag = key.split(|byte| matches!(byte, b'{' | b'}')).nth(1);
+    crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key)) % SLOTS
 }
 
 /// Asks all at once, so that a frozen node delays nothing.

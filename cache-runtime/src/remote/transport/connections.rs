@@ -9,10 +9,11 @@ use redis::{AsyncConnectionConfig, Pipeline, Value};
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
+use super::merge::Merged;
 use super::topology::{Address, Topology, within};
-use super::wire::{self, Merged};
+use super::wire;
 use super::{Layout, errors};
-use crate::remote::{Answer, Command};
+use crate::remote::{Answer, Commands};
 use crate::{Error, ErrorKind};
 
 /// A connection never shrinks its buffer, so one that has read more than this at once is replaced.
@@ -182,7 +183,7 @@ impl Connections {
     pub(in crate::remote) async fn execute(
         &self,
         layout: &Layout,
-        commands: &[Command],
+        commands: &Commands,
     ) -> Result<Vec<Answer>, Error> {
         #[cfg(feature = "cluster")]
         if layout.is_sharded() {
@@ -197,15 +198,16 @@ impl Connections {
 
     /// One pipeline for each node, and again for the commands that were redirected.
     #[cfg(feature = "cluster")]
-    async fn scatter(&self, layout: &Layout, commands: &[Command]) -> Result<Vec<Answer>, Error> {
+    async fn scatter(&self, layout: &Layout, commands: &Commands) -> Result<Vec<Answer>, Error> {
         use std::collections::BTreeMap;
 
         /// A slot that is on the move can say `MOVED` and then `ASK`.
         const REDIRECTIONS: usize = 3;
 
+        let commands = &commands.iter().collect::<Vec<_>>();
         let mut by_node = vec![Vec::new(); layout.nodes.len()];
         for (index, command) in commands.iter().enumerate() {
-            by_node[layout.node_of(command.key())].push(index);
+            by_node[layout.node_of(command.0)].push(index);
         }
         let mut parcels: BTreeMap<_, _> = (layout.nodes.iter().zip(by_node))
             .filter(|(_, indices)| !indices.is_empty())
@@ -220,7 +222,7 @@ impl Connections {
                     if *asking {
                         pipeline.cmd("ASKING");
                     }
-                    pipeline.add_command(wire::spell(&commands[*index], true));
+                    pipeline.add_command(wire::spell(commands[*index], true));
                 }
                 self.send(layout, address, &pipeline).await
             });
@@ -238,7 +240,7 @@ impl Connections {
                         }
                         _ => {
                             answers[*index] = Answer {
-                                reply: wire::read(&commands[*index], value, true),
+                                reply: wire::read(commands[*index].1, value, true),
                                 server,
                             }
                         }

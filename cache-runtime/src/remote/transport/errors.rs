@@ -18,6 +18,7 @@ fn wrong_login() -> Error {
     )
 }
 
+#[cfg(feature = "cluster")]
 pub(super) fn unexpected(what: &str) -> Error {
     Error::new(
         ErrorKind::Refused,

@@ -29,7 +29,7 @@ impl Layout {
         !self.ranges.is_empty()
     }
 
-    pub(super) fn node_of(&self, key: &str) -> usize {
+    pub(super) fn node_of(&self, key: &[u8]) -> usize {
         #[cfg(feature = "cluster")]
         if self.is_sharded() {
             let slot = super::cluster::slot(key);
@@ -44,14 +44,14 @@ impl Layout {
 
     pub(in crate::remote) fn key_for_each_node(
         &self,
-        candidate: impl Fn(u32) -> Arc<str>,
-    ) -> impl Iterator<Item = Arc<str>> {
+        candidate: impl Fn(u32) -> String,
+    ) -> impl Iterator<Item = String> {
         // Enough tries for any node but one with a handful of slots, which goes unprobed.
         const TRIES: u32 = 4096;
         (0..self.nodes.len()).filter_map(move |node| {
             (0..TRIES)
                 .map(&candidate)
-                .find(|key| self.node_of(key) == node)
+                .find(|key| self.node_of(key.as_bytes()) == node)
         })
     }
 

@@ -6,6 +6,7 @@ mod cluster;
 mod connections;
 mod errors;
 mod layout;
+mod merge;
 #[cfg(feature = "sentinel")]
 mod sentinel;
 mod subscriber;

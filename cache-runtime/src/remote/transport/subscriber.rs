@@ -39,7 +39,7 @@ impl Subscriber {
             }
             Ok::<_, Infallible>(())
         };
-        let node = topology.node(&layout.nodes[layout.node_of(channel)]);
+        let node = topology.node(&layout.nodes[layout.node_of(channel.as_bytes())]);
         let settings = node
             .redis_settings()
             .clone()
