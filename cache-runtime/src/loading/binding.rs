@@ -179,10 +179,15 @@ impl Binding {
 
     #[inline(always)]
     fn serve<V: Clone + 'static>(&self, key: KeyRef<'_>, note: impl FnOnce(&Entry)) -> Option<V> {
-        self.shelf.store.hit(key, self.freshness.ticket(), |entry| {
-            note(entry);
-            self.shelf.counters.count(Event::MemoryHit);
-            entry.value.downcast_ref().cloned()
-        })
+        self.shelf.store.hit(
+            key,
+            self.freshness.ticket(),
+            #[inline(always)]
+            |entry| {
+                note(entry);
+                self.shelf.counters.count(Event::MemoryHit);
+                entry.value.downcast_ref().cloned()
+            },
+        )
     }
 }

@@ -58,7 +58,7 @@ struct Claims {
 struct Bids {
     binding: BindingRef,
     holder: u64,
-    bids: SmallVec<[Bid; 1]>,
+    open: SmallVec<[Bid; 1]>,
 }
 
 struct Bid {
@@ -80,7 +80,7 @@ impl Drop for Bids {
             .instance
             .remote
             .as_ref()
-            .filter(|_| !self.bids.is_empty())
+            .filter(|_| !self.open.is_empty())
         {
             let name = |bid: &Bid| {
                 self.binding
@@ -88,7 +88,7 @@ impl Drop for Bids {
                     .names
                     .lease(&bid.digest, bid.term, str::to_owned)
             };
-            remote.release_if_held(self.bids.iter().map(name).collect(), self.holder);
+            remote.release_if_held(self.open.iter().map(name).collect(), self.holder);
         }
     }
 }
@@ -144,12 +144,12 @@ impl Call {
         let mut bids = Bids {
             binding: self.binding.clone(),
             holder: rand::random(),
-            bids: SmallVec::new(),
+            open: SmallVec::new(),
         };
         let ask = |call: &mut Self, commands: &mut Commands| {
-            repairs
-                .iter()
-                .for_each(|stamp| commands.push(&*stamp.name, Action::Delete));
+            for stamp in repairs {
+                commands.push(&*stamp.name, Action::Delete);
+            }
             call.bid(&mut bids, commands);
         };
         let answers = self.exchange(ask).await?;
@@ -161,7 +161,7 @@ impl Call {
             guesses,
             at,
             ..
-        } in bids.bids.drain(..)
+        } in bids.open.drain(..)
         {
             let item = &mut self.items[index];
             let guessed_right = note_stamps(item, &guesses, &answers, &mut claims.repairs);
@@ -225,7 +225,7 @@ impl Call {
             let term = guesses
                 .iter()
                 .fold(sighting.term, |term, (_, token)| mix(term, *token));
-            bids.bids.push(Bid {
+            bids.open.push(Bid {
                 index,
                 digest: sighting.digest,
                 term,

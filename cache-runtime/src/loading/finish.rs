@@ -315,9 +315,9 @@ impl Call {
 /// But the message may just have been late for a write that the load came after.
 async fn write_back_if_current(remote: Arc<Remote>, doubtful: Vec<WriteBack>, mut budget: Budget) {
     let mut commands = Commands::default();
-    doubtful
-        .iter()
-        .for_each(|entry| ask_tokens(&entry.basis.dependencies, &mut commands));
+    for entry in &doubtful {
+        ask_tokens(&entry.basis.dependencies, &mut commands);
+    }
     let answers = remote
         .exchange(&mut std::mem::take(&mut commands), &mut budget)
         .await;

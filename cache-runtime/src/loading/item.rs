@@ -139,9 +139,9 @@ impl Item {
     ) {
         if let Some(Sighting { digest, .. }) = &self.sighting {
             let push = |key: &str| {
-                actions
-                    .into_iter()
-                    .for_each(|action| commands.push(key, action))
+                for action in actions {
+                    commands.push(key, action);
+                }
             };
             binding.freshness.names.value(&self.paths[0], digest, push);
         }

@@ -139,9 +139,9 @@ impl Call {
 
     async fn accept_if_current(&mut self, finds: Vec<(usize, Find)>, asked: Asked) -> Option<()> {
         let ask = |_: &mut Self, commands: &mut Commands| {
-            finds
-                .iter()
-                .for_each(|(_, find)| ask_tokens(&find.inherited, commands))
+            for (_, find) in &finds {
+                ask_tokens(&find.inherited, commands);
+            }
         };
         let answers = self.exchange(ask).await?;
         let mut answers = &answers[..];

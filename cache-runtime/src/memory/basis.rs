@@ -63,6 +63,7 @@ impl Basis {
 
 /// The result of a load.
 #[derive(Clone)]
+#[repr(C)]
 pub(crate) struct Entry {
     pub(crate) value: Value,
     pub(crate) basis: Arc<Basis>,

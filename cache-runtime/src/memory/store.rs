@@ -30,12 +30,16 @@ pub(crate) struct Tenure {
     pub(crate) bytes: usize,
 }
 
+/// What a hit reads comes first, next to the key.
+#[repr(C)]
 struct Resident {
-    entry: Entry,
-    tenure: Tenure,
+    uses: Uses,
     /// The last kill that the entry is known to have survived, which saves a hit the look at its stamps.
     survived: AtomicU64,
-    uses: Uses,
+    serve_until: Tick,
+    entry: Entry,
+    keep_until: Tick,
+    bytes: usize,
     place: u64,
 }
 
@@ -63,8 +67,8 @@ pub(crate) struct Usage {
 impl Books {
     fn strike_off(&mut self, resident: &Resident, guard: &impl Guard) {
         self.usage.entries -= 1;
-        self.usage.bytes -= resident.tenure.bytes;
-        self.unfreed_bytes += resident.tenure.bytes;
+        self.usage.bytes -= resident.bytes;
+        self.unfreed_bytes += resident.bytes;
         if self.unfreed_bytes > MAX_UNFREED_BYTES {
             self.unfreed_bytes = 0;
             guard.flush();
@@ -100,7 +104,7 @@ impl Store {
     ) -> Option<R> {
         let guard = self.map.guard();
         let resident = self.map.get(&key, &guard)?;
-        if ticket.now >= resident.tenure.serve_until || !resident.entry.basis.is_trusted(ticket) {
+        if ticket.now >= resident.serve_until || !resident.entry.basis.is_trusted(ticket) {
             return None;
         }
         if resident.survived.load(Relaxed) < ticket.last_kill {
@@ -143,7 +147,9 @@ impl Store {
         };
         let resident = Resident {
             entry,
-            tenure,
+            serve_until: tenure.serve_until,
+            keep_until: tenure.keep_until,
+            bytes: tenure.bytes,
             survived: AtomicU64::new(0),
             uses,
             place,
@@ -174,9 +180,8 @@ impl Store {
     /// Frees what is expired or invalidated by `now`, and says how many entries it looked at.
     pub(crate) fn sweep(&self, now: Tick) -> usize {
         let guard = self.map.guard();
-        let is_spent = |resident: &Resident| {
-            now >= resident.tenure.keep_until || !resident.entry.basis.is_alive()
-        };
+        let is_spent =
+            |resident: &Resident| now >= resident.keep_until || !resident.entry.basis.is_alive();
         let mut seen = 0;
         for (key, resident) in self.map.iter(&guard) {
             seen += 1;

@@ -17,6 +17,9 @@ use crate::Error;
 /// While this many round trips are out, requests gather for the next.
 const MAX_TRIPS: usize = 3;
 
+/// With more callers than this in a trip, gathering pays more than sending at once.
+const FEW_CALLERS: usize = 2;
+
 /// A parcel with this many commands takes no more, so that Redis can start on it.
 const FULL_PARCEL: usize = 4096;
 
@@ -102,7 +105,9 @@ impl Lane {
             .cloned()
             .collect();
         drop(queue);
-        trips.iter().for_each(|trip| trip.expire(horizon));
+        for trip in trips {
+            trip.expire(horizon);
+        }
     }
 
     /// The parcels, if none has been sent since the last call of this.
@@ -140,7 +145,7 @@ impl Lane {
         loop {
             tokio::select! {
                 biased;
-                Some((parcel, answers)) = trips.next() => is_busy = self.hand_out(remote, &parcel, answers) > 2,
+                Some((parcel, answers)) = trips.next() => is_busy = self.hand_out(remote, &parcel, answers) > FEW_CALLERS,
                 () = self.wake.notified(), if trips.len() < MAX_TRIPS => {
                     // The callers that were just answered are about to ask again.
                     if is_busy {
@@ -181,7 +186,8 @@ impl Lane {
         let mut queue = self.queue.lock();
         queue.out.pop_front();
         if !parcel.commands.is_empty() {
-            queue.is_free = answers.is_ok();
+            // A caller that goes ahead of a crowd would cost it one more trip.
+            queue.is_free = answers.is_ok() && parcel.callers <= FEW_CALLERS;
         }
         drop(queue);
         if parcel.has_strays
@@ -192,6 +198,7 @@ impl Lane {
         {
             remote.note_loss(&error);
         }
-        parcel.trip.finish(answers)
+        parcel.trip.finish(answers);
+        parcel.callers
     }
 }

@@ -13,40 +13,42 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::{Answer, Commands, disconnected};
 use crate::Error;
 
+/// With its deadline, if it has one.
+type Caller = (Waker, Option<Instant>);
+
 #[derive(Default)]
 pub(super) struct Trip {
     /// With the moment at which it came.
     outcome: OnceLock<(Result<Vec<Answer>, Error>, Instant)>,
-    /// With their deadlines. `None` is a caller that has been told that its own has passed.
-    waiting: Mutex<Vec<Option<(Waker, Option<Instant>)>>>,
+    /// `None` is a caller that has been told that its own has passed.
+    waiting: Mutex<Vec<Option<Caller>>>,
 }
 
 impl Trip {
-    /// Says how many callers were waiting.
-    pub(super) fn finish(&self, answers: Result<Vec<Answer>, Error>) -> usize {
+    pub(super) fn finish(&self, answers: Result<Vec<Answer>, Error>) {
         if self.outcome.set((answers, Instant::now())).is_err() {
-            return 0;
+            return;
         }
         let waiting = std::mem::take(&mut *self.waiting.lock());
         waiting
             .into_iter()
             .flatten()
-            .map(|(waker, _)| waker.wake())
-            .count()
+            .for_each(|(waker, _)| waker.wake());
     }
 
     /// Tells the callers whose deadlines come before `horizon` that they have passed.
     pub(super) fn expire(&self, horizon: Instant) {
-        let is_due = |(_, deadline): &mut (Waker, Option<Instant>)| {
-            deadline.is_some_and(|deadline| deadline <= horizon)
-        };
+        let is_due =
+            |(_, deadline): &mut Caller| deadline.is_some_and(|deadline| deadline <= horizon);
         let due: Vec<_> = self
             .waiting
             .lock()
             .iter_mut()
             .filter_map(|caller| caller.take_if(is_due))
             .collect();
-        due.into_iter().for_each(|(waker, _)| waker.wake());
+        for (waker, _) in due {
+            waker.wake();
+        }
     }
 }
 
@@ -55,6 +57,7 @@ impl Trip {
 pub(super) struct Parcel {
     pub(super) commands: Commands,
     pub(super) trip: Arc<Trip>,
+    pub(super) callers: usize,
     /// Whether it has write-backs or releases, which nobody waits for.
     pub(super) has_strays: bool,
     /// Its share of the room for unsent bytes.
@@ -64,6 +67,7 @@ pub(super) struct Parcel {
 impl Parcel {
     pub(super) fn join(&mut self, commands: &mut Commands, deadline: Option<Instant>) -> Seat {
         let start = self.commands.len();
+        self.callers += 1;
         self.commands.append(commands);
         let answers = Answers {
             trip: Arc::clone(&self.trip),

@@ -176,8 +176,7 @@ fn with_certificates(
     use rustls::pki_types::pem::PemObject;
 
     // Without a provider rustls panics. One that the application has installed stays.
-    #[allow(deprecated)]
-    let _installed = rustls::crypto::ring::default_provider().install_default();
+    let _installed = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let chains = credentials
         .tls_ca
         .iter()
