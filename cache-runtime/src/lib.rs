@@ -1,4 +1,40 @@
 //! Caching for async functions, in memory and Redis, that is never stale after a write.
+//!
+//! Put [`#[cached]`](macro@cached) on the functions that read, and
+//! [`#[invalidates]`](macro@invalidates) on those that write.
+//!
+//! ```no_run
+//! use cache_runtime::{Cache, cached, invalidates};
+//! # struct Pool;
+//!
+//! #[cached(ns = "user", ttl = "30s", jitter = "5s", skip(db))]
+//! async fn user_name(db: &Pool, id: i64) -> std::io::Result<Option<String>> {
+//!     // The query.
+//!     # Ok(None)
+//! }
+//!
+//! #[invalidates(ns = "user", key = id)]
+//! async fn rename_user(db: &Pool, id: i64, name: &str) -> std::io::Result<()> {
+//!     // The update.
+//!     # Ok(())
+//! }
+//!
+//! // Without this line the cache lives in the process.
+//! Cache::builder().redis("redis://127.0.0.1").build()?.install();
+//! # Ok::<(), cache_runtime::Error>(())
+//! ```
+//!
+//! [`Cache`] is the running instance, [`Handle`] the same cache without attributes, and
+//! [`transaction`] defers to a commit. The manual is in the repository's `docs` folder.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `redis` (default) | One Redis server. Turn it off for a cache in memory alone. |
+//! | `sentinel`, `cluster`, `tls` | Those kinds of Redis |
+//! | `msgpack`, `compression` | A second [`Codec`], and LZ4 above a size |
+//! | `metrics`, `opentelemetry` | The `export` module |
 #![deny(missing_docs)]
 // Without Redis the protocol is still compiled, though nothing can reach it.
 #![cfg_attr(

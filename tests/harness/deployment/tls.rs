@@ -95,16 +95,12 @@ impl Tls {
         })
     }
 
-    #[allow(
-        deprecated,
-        reason = "ring is what the cache builds already, and needs no CMake"
-    )]
     fn acceptor(&self) -> Result<TlsAcceptor, Box<dyn std::error::Error>> {
         let certificate = CertificateDer::from_pem_slice(self.credentials.certificate.as_bytes())?;
         let key = PrivateKeyDer::from_pem_slice(self.credentials.key.as_bytes())?;
         // No provider is installed for the process: the cache must manage without one.
         let config =
-            ServerConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()))
+            ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
                 .with_safe_default_protocol_versions()?
                 .with_no_client_auth()
                 .with_single_cert(vec![certificate], key)?;
