@@ -37,10 +37,7 @@
 //! | `metrics`, `opentelemetry` | The `export` module |
 #![deny(missing_docs)]
 // Without Redis the protocol is still compiled, though nothing can reach it.
-#![cfg_attr(
-    not(feature = "redis"),
-    allow(dead_code, unreachable_code, unused_variables)
-)]
+#![cfg_attr(not(feature = "redis"), allow(unused))]
 
 mod background;
 mod builder;
