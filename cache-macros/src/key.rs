@@ -7,8 +7,9 @@
 //! compared at all.
 
 use quote::ToTokens;
-use syn::{Expr, ExprMethodCall, Member, UnOp};
+use syn::{Expr, ExprLit, ExprMethodCall, Lit, Member, UnOp};
 
+use crate::function::Argument;
 use crate::syntax::{peel, plain_name, variable};
 
 /// Methods whose result serializes as their receiver does. `to_string` and `as_str` need not.
@@ -41,6 +42,27 @@ pub fn unreferenced(expression: &Expr) -> &Expr {
         Expr::Reference(reference) => unreferenced(&reference.expr),
         other => other,
     }
+}
+
+/// `key = "id"` is the same text for every call, which is hardly what was meant.
+pub fn refuse_quoted_arguments(key: &Expr, arguments: &[Argument]) -> syn::Result<()> {
+    for part in parts(key) {
+        if let Expr::Lit(ExprLit {
+            lit: Lit::Str(text),
+            ..
+        }) = part
+            && let Some(argument) = arguments
+                .iter()
+                .find(|argument| argument.ident == text.value())
+        {
+            let message = format!(
+                "this is the same text for every call: for the argument, write `{}` without quotes",
+                argument.ident
+            );
+            return Err(syn::Error::new(text.span(), message));
+        }
+    }
+    Ok(())
 }
 
 pub fn names(key: &Expr) -> Vec<String> {

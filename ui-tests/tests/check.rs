@@ -153,6 +153,22 @@ fn namesakes_with_different_options_are_reported() {
     ));
 }
 
+#[test]
+fn namesakes_whose_paths_differ_are_reported() {
+    #[cached(ns = "shelf", name = "row")]
+    async fn by_id(id: u64) {}
+
+    #[cached(ns = "shelf", name = "row")]
+    async fn by_number(number: u64) {}
+
+    #[invalidates(ns = "shelf", key = id)]
+    async fn restock(id: u64) {}
+
+    let found = problems("shelf");
+    assert_eq!(found.len(), 1, "{found:?}");
+    assert!(found[0].contains("share the name \"row\" but differ in `key`"));
+}
+
 #[tokio::test]
 async fn an_override_that_nothing_uses_is_reported() {
     let namespaces =

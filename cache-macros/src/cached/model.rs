@@ -145,7 +145,8 @@ impl Path {
             if key.is_closure() {
                 return Err(key.error("a reader's key is needed before there is a value: write an expression over the arguments"));
             }
-            Ok(key.value.clone())
+            key::refuse_quoted_arguments(&key.value, arguments)?;
+Ok(key.value.clone())
         })?;
         Ok(Self {
             namespace: Namespace::from_options(options, arguments, owner)?,

@@ -67,7 +67,7 @@ impl Invalidates {
             key: options
                 .get("key")
                 .or(options.get("keys"))
-                .map(Key::parse)
+                .map(|setting| Key::parse(setting, arguments))
                 .transpose()?,
             only_on_ok: on.flatten(),
             again_after: options.read("again_after", |setting| values::time(setting, arguments))?,
@@ -77,7 +77,7 @@ impl Invalidates {
 }
 
 impl Key {
-    fn parse(setting: &Setting) -> Result<Self> {
+    fn parse(setting: &Setting, arguments: &[Argument]) -> Result<Self> {
         let (result, expression) = match peel(&setting.value) {
             Expr::Closure(closure) if closure.inputs.len() == 1 && closure.asyncness.is_none() => {
                 (closure.inputs.first().cloned(), &*closure.body)
@@ -88,6 +88,7 @@ impl Key {
             }
             expression => (None, expression),
         };
+        crate::key::refuse_quoted_arguments(expression, arguments)?;
         if let Some(span) = early_exit(expression) {
             let message = "a key cannot return from the function: give it an `Option`, as with `.ok()`, and `None` drops every key";
             return Err(Error::new(span, message));

@@ -228,6 +228,19 @@ fn differing_options(a: &Reader, b: &Reader) -> Vec<&'static str> {
             .map(|usage| usage.namespace)
             .collect::<Vec<_>>()
     };
+    // Entries are shared only where the paths agree, and a default path goes by the arguments' names.
+    let path_parts = |reader: &Reader| {
+        let by_default = || {
+            reader
+                .first_foreign_argument()
+                .map_or(reader.arguments.len(), |(position, _)| position)
+        };
+        reader
+            .usage
+            .key
+            .map_or_else(by_default, <[_]>::len)
+            .min(crate::key::MAX_PARTS)
+    };
     let (ours, theirs) = (a.options, b.options);
     let differences = [
         ("ttl", ours.ttl != theirs.ttl),
@@ -245,6 +258,7 @@ fn differing_options(a: &Reader, b: &Reader) -> Vec<&'static str> {
             ours.stale_if_error != theirs.stale_if_error,
         ),
         ("max_wait", ours.max_wait != theirs.max_wait),
+        ("key", path_parts(a) != path_parts(b)),
         ("version", a.version != b.version),
         ("cache", a.own_cache != b.own_cache),
         ("depends_on", namespaces(a) != namespaces(b)),

@@ -29,4 +29,10 @@ async fn early_exit(text: &str) {}
 #[cached(ns = "user", key = |user| user.id)]
 async fn reader_with_closure() {}
 
+#[cached(ns = "user", key = "id")]
+async fn quoted_argument(id: u64) {}
+
+#[invalidates(ns = "user", key = (team, "id"))]
+async fn quoted_part(team: u64, id: u64) {}
+
 fn main() {}
