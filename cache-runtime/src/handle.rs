@@ -289,12 +289,12 @@ where
     ///
     /// Why Redis does not have the invalidation yet. It is queued, not lost.
     pub async fn invalidate(&self, key: &K) -> Result<(), Error> {
-        let again_after = self.cache.instance().overrides(&self.namespace).again_after;
+        let again_after = self
+            .cache
+            .instance()
+            .again_after(&self.namespace, Duration::ZERO);
         self.cache
-            .invalidate_path(
-                Keyed(key).path(self.binding()),
-                again_after.unwrap_or_default(),
-            )
+            .invalidate_path(Keyed(key).path(self.binding()), again_after)
             .await
     }
 }

@@ -130,6 +130,10 @@ impl Instance {
             .unwrap_or_default()
     }
 
+    pub(crate) fn again_after(&self, namespace: &str, default: Duration) -> Duration {
+        self.overrides(namespace).again_after.unwrap_or(default)
+    }
+
     /// Calls `on_new` if the shelf did not exist.
     pub(crate) fn shelf(
         &self,

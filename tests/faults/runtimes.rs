@@ -105,6 +105,15 @@ fn assert_works_on(run: impl Fn(std::pin::Pin<Box<dyn Future<Output = u64> + '_>
     let version = run(Box::pin(b.write("1")));
     assert_eq!(usual.block_on(a.read_redis("1")), version);
     assert_eq!(run(Box::pin(b.read("1"))), version);
+
+    // The caller now finds its connection closed.
+    run(Box::pin(b.read_redis("1")));
+    server.command::<u64>(&["CLIENT", "KILL", "TYPE", "normal"]);
+    let hits = b.stats().redis_hits;
+    wait_until("a Redis hit on a new connection", || {
+        assert_eq!(run(Box::pin(b.read_redis("1"))), version);
+        b.stats().redis_hits > hits
+    });
 }
 
 #[test]

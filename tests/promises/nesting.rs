@@ -366,3 +366,28 @@ async fn a_page_that_gave_up_on_an_inner_call_does_not_outlive_a_write_to_its_ke
     rename(&app, 1).await;
     assert_eq!(hasty_page(&app).await, row(2));
 }
+
+#[cached(ns = "strict_page", tier = "redis", ttl = "1h", cache = &app.cache, skip(app, entered))]
+async fn strict_page(app: &App, entered: tokio::sync::oneshot::Sender<()>) -> Row {
+    entered.send(()).unwrap();
+    section(app).await
+}
+
+#[tokio::test]
+async fn the_redis_tier_does_not_share_a_load_that_was_built_from_stale_memory() {
+    let fleet = Fleet::new();
+    let ((deaf, relay), writer) = (fleet.relayed().await, fleet.instance().await);
+    user(&deaf, 1).await.unwrap();
+    relay.stall(Links::Subscribers);
+    rename(&writer, 1).await;
+    // The plain call boards while the nested one is still reading Redis, and so leads.
+    let (entered, has_entered) = tokio::sync::oneshot::channel();
+    let plain = async {
+        has_entered.await.unwrap();
+        section(&deaf).await
+    };
+    assert_eq!(
+        tokio::join!(strict_page(&deaf, entered), plain),
+        (row(2), row(1))
+    );
+}

@@ -123,9 +123,7 @@ impl Write {
             }
             let again_after = cache
                 .instance()
-                .overrides(writer.usage.namespace)
-                .again_after
-                .unwrap_or(writer.again_after);
+                .again_after(writer.usage.namespace, writer.again_after);
             orders.add(
                 Terms {
                     cache,
@@ -183,11 +181,7 @@ impl Cache {
         key: K,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<N, K> {
         let namespace = namespace.as_ref();
-        let again_after = self
-            .instance()
-            .overrides(namespace)
-            .again_after
-            .unwrap_or_default();
+        let again_after = self.instance().again_after(namespace, Duration::ZERO);
         let path = Path::of_namespace(namespace).join(&PartWriter::spread(&key, MAX_PARTS));
         let delivered = (!namespace.is_empty()).then(|| self.invalidate_path(path, again_after));
         async {

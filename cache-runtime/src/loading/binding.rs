@@ -77,7 +77,7 @@ fn first_half(digest: Sha256) -> [u8; 16] {
 }
 
 impl Binding {
-    /// `on_first_use` is called once for each instance, though each thread makes its own binding.
+    /// `on_first_use` is called once for each instance, though a function can be bound more often.
     pub(crate) fn new<V: 'static>(
         instance: &Arc<Instance>,
         of: &Description<'_>,

@@ -10,7 +10,6 @@ use super::binding::{BindingRef, Paths};
 use super::finish::Running;
 use super::item::{Item, Why};
 use super::sharing::Patience;
-
 use crate::clock::Tick;
 use crate::key::{Key, Target};
 use crate::memory::{Entry, Inherited, Landing, Outcome, Ticket};
@@ -255,6 +254,7 @@ impl Call {
                 entry,
                 event,
                 began: self.started,
+                is_checked: self.checks_tokens,
             },
         );
     }

@@ -11,7 +11,6 @@ use smallvec::SmallVec;
 use super::binding::BindingRef;
 use super::call::Call;
 use super::item::{Item, Seen, mix};
-
 use super::sharing::Patience;
 use crate::background;
 use crate::clock::LONGEST;
@@ -187,9 +186,9 @@ impl Call {
 
     fn bid(&mut self, bids: &mut Bids, commands: &mut Commands) {
         let life = self.claimed_span() + STAMP_SLACK;
-        // The items of a batch share stamps, and must guess alike.
+        // Paths that share a stamp must guess its token alike.
         let mut by_stamp = foldhash::HashMap::<usize, Guess>::default();
-        let is_batch = self.items.len() > 1 || self.items[0].paths.len() > 1;
+        let shares_stamps = self.items.len() > 1 || self.items[0].paths.len() > 1;
         for index in self.open() {
             let item = &mut self.items[index];
             item.sighting(&self.binding);
@@ -213,7 +212,7 @@ impl Call {
                     );
                     (commands.len() - 1, token)
                 };
-                if is_batch {
+                if shares_stamps {
                     *by_stamp
                         .entry(Arc::as_ptr(stamp).addr())
                         .or_insert_with(ask)

@@ -119,6 +119,7 @@ impl Call {
             entry,
             event: Event::Miss,
             began: running.began,
+            is_checked: self.checks_tokens,
         }
     }
 

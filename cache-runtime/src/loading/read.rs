@@ -213,6 +213,7 @@ impl Call {
                     entry,
                     event,
                     began,
+                    is_checked: true,
                 },
             );
         } else {

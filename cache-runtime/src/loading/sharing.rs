@@ -103,7 +103,8 @@ impl Call {
         } else {
             basis.vouch != Vouch::Nobody
         };
-        basis.admits(self.ticket) && (is_current || outcome.began > self.started)
+        let is_newer = outcome.began > self.started && (outcome.is_checked || !self.checks_tokens);
+        basis.admits(self.ticket) && (is_current || is_newer)
     }
 
     /// Answers the items that others' loads will do for, or gives their error if it has this type.

@@ -54,6 +54,8 @@ pub(crate) struct Outcome {
     pub(crate) event: Event,
     /// When the body started, or Redis was asked.
     pub(crate) began: Instant,
+    /// Whether memory, which may be behind another instance's write, had no part in it.
+    pub(crate) is_checked: bool,
 }
 
 pub(crate) enum Landing {

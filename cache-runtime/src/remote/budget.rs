@@ -38,7 +38,9 @@ impl Budget {
     pub(super) async fn spend<T>(&mut self, on: impl Future<Output = T>) -> Result<T, Overrun> {
         let began = Instant::now();
         let result = background::timeout(self.left, on).await.ok();
-        self.settle(began, Instant::now(), result)
+        // The timer would have won if it was Redis that took this long, so it was the caller.
+        let was_late = result.is_some() && began.elapsed() > self.left;
+        self.settle(began, if was_late { began } else { Instant::now() }, result)
     }
 
     /// Charges for a wait, which can have ended long before the caller was polled again.

@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::lanes::may_go_again;
 use super::transport::Connections;
 use super::trip::{Parcel, Trip};
 use super::{Answer, Commands, Remote, all_accepted};
@@ -29,7 +29,7 @@ struct Queue {
     out: VecDeque<Arc<Trip>>,
     /// Empty, and with the room that the last parcel needed.
     spare: Commands,
-    /// Whether the last trip went well, so that the connections are open, and no caller has them.
+    /// Whether the last trip went well and no caller is making its own.
     is_free: bool,
     /// Whether these parcels were already here at the last inspection.
     lingering: bool,
@@ -96,18 +96,15 @@ impl Lane {
         self.queue.lock().is_free = true;
     }
 
-    pub(super) fn expire(&self, horizon: Instant) {
+    /// Those that are out, and those that are gathering.
+    pub(super) fn trips(&self) -> Vec<Arc<Trip>> {
         let queue = self.queue.lock();
-        let trips: Vec<_> = queue
+        queue
             .out
             .iter()
             .chain(queue.parcels.iter().map(|parcel| &parcel.trip))
             .cloned()
-            .collect();
-        drop(queue);
-        for trip in trips {
-            trip.expire(horizon);
-        }
+            .collect()
     }
 
     /// The parcels, if none has been sent since the last call of this.
@@ -153,7 +150,10 @@ impl Lane {
                     }
                     if let Some(parcel) = self.next_parcel() {
                         trips.push_back(async move {
-                            let answers = remote.trip(&self.connections, &parcel.commands).await;
+                            let mut answers = remote.trip(&self.connections, &parcel.commands).await;
+                            if may_go_again(&parcel.commands, &answers) {
+                                answers = remote.trip(&self.connections, &parcel.commands).await;
+                            }
                             (parcel, answers)
                         });
                     }
@@ -185,10 +185,8 @@ impl Lane {
     ) -> usize {
         let mut queue = self.queue.lock();
         queue.out.pop_front();
-        if !parcel.commands.is_empty() {
-            // A caller that goes ahead of a crowd would cost it one more trip.
-            queue.is_free = answers.is_ok() && parcel.callers <= FEW_CALLERS;
-        }
+        // A caller that goes ahead of a crowd would cost it one more trip.
+        queue.is_free = answers.is_ok() && parcel.callers <= FEW_CALLERS;
         drop(queue);
         if parcel.has_strays
             && let Err(error) = answers

@@ -51,19 +51,43 @@ impl Lanes {
 /// A request that has been let in.
 pub(super) enum Asked {
     Seated(Seat),
-    /// The caller has the lane's connections to itself.
+    /// The caller is to make its own trip on the lane's connections.
     Direct(Box<(Arc<Lane>, Commands)>),
 }
 
 impl Remote {
     /// Starts one round trip, perhaps shared with other calls.
     pub(super) fn ask(self: &Arc<Self>, commands: &mut Commands, deadline: Instant) -> Asked {
-        self.with_own_lane(|lane| {
-            match self.enter(lane, true, |parcel| parcel.join(commands, Some(deadline))) {
-                Some(seat) => Asked::Seated(seat),
-                None => Asked::Direct(Box::new((Arc::clone(lane), std::mem::take(commands)))),
-            }
+        self.with_own_lane(|lane, is_its_runtime| {
+            let mut join = |parcel: &mut Parcel| parcel.join(commands, Some(deadline));
+            let seat = self.enter(lane, is_its_runtime, &mut join).or_else(|| {
+                // Only the lane's task opens connections: a caller may be dropped, or left unpolled.
+                let is_open = self
+                    .layout()
+                    .is_some_and(|layout| lane.connections.are_open(&layout));
+                if is_open {
+                    None
+                } else {
+                    self.enter(lane, false, &mut join)
+                }
+            });
+            seat.map_or_else(
+                || Asked::Direct(Box::new((Arc::clone(lane), std::mem::take(commands)))),
+                Asked::Seated,
+            )
         })
+    }
+
+    pub(super) async fn make_own_trip(
+        self: &Arc<Self>,
+        lane: &Lane,
+        commands: Commands,
+    ) -> Result<Answers, Error> {
+        let answers = self.trip(&lane.connections, &commands).await;
+        if may_go_again(&commands, &answers) {
+            return self.in_turn(lane, commands).await;
+        }
+        answers.inspect(|_| lane.free()).map(Answers::from)
     }
 
     /// Answered after all that the caller's lane holds now, however long that takes.
@@ -71,7 +95,7 @@ impl Remote {
         self: &Arc<Self>,
         commands: Commands,
     ) -> impl Future<Output = Result<Answers, Error>> + use<> {
-        self.with_own_lane(|lane| self.in_turn(lane, commands))
+        self.with_own_lane(|lane, _| self.in_turn(lane, commands))
     }
 
     /// Sends commands whose answers do not matter.
@@ -107,16 +131,17 @@ impl Remote {
                 (held, more) => *held = held.take().or(more),
             }
         };
-        self.with_own_lane(|lane| self.enter(lane, false, join));
+        self.with_own_lane(|lane, _| self.enter(lane, false, join));
     }
 
     /// Ends when all that the lanes hold now has been answered.
-    pub(super) fn drain_lanes(self: &Arc<Self>) -> impl Future + use<> {
+    pub(super) fn drain_lanes(&self) -> impl Future + use<> {
         let lanes = self.lanes.all.lock().clone();
         join_all(
             lanes
                 .iter()
-                .map(|(_, lane)| self.in_turn(lane, Commands::default())),
+                .flat_map(|(_, lane)| lane.trips())
+                .map(Seat::at_the_end_of),
         )
     }
 
@@ -125,7 +150,9 @@ impl Remote {
     pub(super) fn inspect_lanes(self: &Arc<Self>, next_in: Duration) {
         let lanes = self.lanes.all.lock().clone();
         for (runtime, lane) in lanes {
-            lane.expire(Instant::now() + next_in);
+            for trip in lane.trips() {
+                trip.expire(Instant::now() + next_in);
+            }
             if runtime != background::runtime().id() {
                 self.hand_to_background(lane.take_lingering());
             }
@@ -172,7 +199,8 @@ impl Remote {
         }
     }
 
-    fn with_own_lane<R>(self: &Arc<Self>, work: impl FnOnce(&Arc<Lane>) -> R) -> R {
+    /// `work` is also told whether the caller is on the lane's runtime, and not outside tokio.
+    fn with_own_lane<R>(self: &Arc<Self>, work: impl FnOnce(&Arc<Lane>, bool) -> R) -> R {
         let current = Handle::try_current();
         let runtime = current.as_ref().unwrap_or_else(|_| background::runtime());
         let last_used = self.lanes.last_used.get_or_default();
@@ -181,11 +209,11 @@ impl Remote {
             .as_ref()
             .filter(|(id, _)| *id == runtime.id())
         {
-            return work(lane);
+            return work(lane, current.is_ok());
         }
         let lane = self.lane_of(runtime);
         last_used.replace(Some((runtime.id(), Arc::clone(&lane))));
-        work(&lane)
+        work(&lane, current.is_ok())
     }
 
     fn lane_of(self: &Arc<Self>, runtime: &Handle) -> Arc<Lane> {
@@ -217,20 +245,7 @@ impl Remote {
         }
         let layout = self.layout().ok_or_else(disconnected)?;
         self.lanes.round_trips.fetch_add(1, Relaxed);
-        // Servers close idle connections. Only reads go again: a second `Create` could bring back
-        // a token that was deleted in between.
-        let mut tries = if commands.iter().all(|(_, action)| action.only_reads()) {
-            2
-        } else {
-            1
-        };
-        loop {
-            tries -= 1;
-            match connections.execute(&layout, commands).await {
-                Err(error) if tries > 0 && error.kind() == ErrorKind::Unreachable => {}
-                answers => return answers,
-            }
-        }
+        connections.execute(&layout, commands).await
     }
 
     pub(super) fn note_loss(&self, error: &Error) {
@@ -238,6 +253,15 @@ impl Remote {
         let mut losses = self.lanes.losses.lock();
         *losses = (losses.0 + 1, Some(error.clone()));
     }
+}
+
+/// Servers close idle connections. Only reads go again: a second `Create` could bring back a token
+/// that was deleted in between.
+pub(super) fn may_go_again(commands: &Commands, answers: &Result<Vec<Answer>, Error>) -> bool {
+    answers
+        .as_ref()
+        .is_err_and(|error| error.kind() == ErrorKind::Unreachable)
+        && commands.iter().all(|(_, action)| action.only_reads())
 }
 
 /// The task of a lane. When its runtime drops it, the lane is closed.

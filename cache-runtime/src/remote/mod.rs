@@ -83,6 +83,10 @@ pub(crate) struct Remote {
     ended: SetOnce<()>,
 }
 
+fn primary_changed() -> Error {
+    Error::new(ErrorKind::Unreachable, "the Redis primary has changed")
+}
+
 fn disconnected() -> Error {
     Error::new(ErrorKind::Unreachable, "not connected to Redis")
 }
@@ -104,7 +108,6 @@ impl Remote {
             ledger,
             max_staleness,
             layout: RwLock::default(),
-
             outbox: Outbox::new(),
             lanes: Lanes::new(),
             renewals: Renewals::default(),
@@ -168,11 +171,13 @@ impl Remote {
                     let (answers, ended) = seat.await;
                     budget.settle(began, ended, answers)
                 }
-                Asked::Direct(direct) => {
-                    let (lane, commands) = &*direct;
-                    let answers =
-                        Box::pin(budget.spend(self.trip(&lane.connections, commands))).await;
-                    answers.map(|answers| answers.inspect(|_| lane.free()).map(Answers::from))
+                Asked::Direct(mut direct) => {
+                    Box::pin(async {
+                        budget
+                            .spend(self.make_own_trip(&direct.0, std::mem::take(&mut direct.1)))
+                            .await
+                    })
+                    .await
                 }
             };
             match answers {
@@ -207,7 +212,7 @@ impl Remote {
         Error::timeout()
     }
 
-    /// Asks on the caller's lane, where the question comes after the claim.
+    /// Asks on the caller's lane, behind the claim. A lease that is missed runs out by itself.
     pub(crate) fn release_if_held(self: &Arc<Self>, leases: Vec<String>, holder: u64) {
         let asked = self.ask_in_turn(leases.iter().map(|lease| (lease, Action::Token)).collect());
         let remote = Arc::clone(self);

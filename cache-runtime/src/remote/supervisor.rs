@@ -103,21 +103,20 @@ impl Supervisor {
             } else {
                 Link::Down(error)
             });
-
             tokio::select! {
-                            biased;
-                            () = remote.closing.wait() => {
-                                if remote.outbox.is_idle() {
-                                    return;
-                                }
-                                if last_try {
-                                    return tracing::warn!("the cache was dropped with invalidations that never reached Redis");
-                                }
-                            }
-                            () = remote.health.check_now.notified() => {}
-                            () = std::future::ready(()), if was_silent => {}
-            () = self.backoff.wait() => {}
-                        }
+                biased;
+                () = remote.closing.wait() => {
+                    if remote.outbox.is_idle() {
+                        return;
+                    }
+                    if last_try {
+                        return tracing::warn!("the cache was dropped with invalidations that never reached Redis");
+                    }
+                }
+                () = remote.health.check_now.notified() => {}
+                () = std::future::ready(()), if was_silent => {}
+                () = self.backoff.wait() => {}
+            }
         }
     }
 
@@ -182,7 +181,7 @@ impl Supervisor {
         proofs: &Proofs,
     ) -> Result<Infallible, Error> {
         let remote = &self.remote;
-        let replaced = || Error::new(ErrorKind::Unreachable, "the Redis primary has changed");
+
         loop {
             tokio::select! {
                 () = background::sleep(remote.heartbeat_interval()) => {}
@@ -191,7 +190,11 @@ impl Supervisor {
             let sent = Tick::now();
             let mut layout = remote.layout().ok_or_else(disconnected)?;
             if let Some(newer) = self.finder.find_again(&layout, connections).await? {
-                layout = Arc::new(newer.succeeding(&layout).ok_or_else(replaced)?);
+                layout = Arc::new(
+                    newer
+                        .succeeding(&layout)
+                        .ok_or_else(super::primary_changed)?,
+                );
                 *remote.layout.write() = Some(Arc::clone(&layout));
             }
             let asked = Instant::now();

@@ -20,7 +20,7 @@ type Caller = (Waker, Option<Instant>);
 pub(super) struct Trip {
     /// With the moment at which it came.
     outcome: OnceLock<(Result<Vec<Answer>, Error>, Instant)>,
-    /// `None` is a caller that has been told that its own has passed.
+    /// `None` is a caller that has been told that its deadline has passed.
     waiting: Mutex<Vec<Option<Caller>>>,
 }
 
@@ -125,6 +125,16 @@ pub(super) struct Seat {
     answers: Option<Answers>,
     deadline: Option<Instant>,
     place: Option<usize>,
+}
+
+impl Seat {
+    pub(super) fn at_the_end_of(trip: Arc<Trip>) -> Self {
+        Self {
+            answers: Some(Answers { trip, own: 0..0 }),
+            deadline: None,
+            place: None,
+        }
+    }
 }
 
 impl Future for Seat {

@@ -35,6 +35,10 @@ impl Topology {
         match *self {}
     }
 
+    pub(super) fn are_open(&self, _: &Self) -> bool {
+        match *self {}
+    }
+
     pub(super) fn close(&self) {
         match *self {}
     }

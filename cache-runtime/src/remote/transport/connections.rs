@@ -13,7 +13,7 @@ use super::merge::Merged;
 use super::topology::{Address, Topology, within};
 use super::wire;
 use super::{Layout, errors};
-use crate::remote::{Answer, Commands};
+use crate::remote::{Answer, Commands, primary_changed};
 use crate::{Error, ErrorKind};
 
 /// A connection never shrinks its buffer, so one that has read more than this at once is replaced.
@@ -70,6 +70,16 @@ impl Connections {
                 slots.len() - 1
             });
         Arc::clone(&slots[index].1)
+    }
+
+    pub(in crate::remote) fn are_open(&self, layout: &Layout) -> bool {
+        let (era, slots) = &*self.open.lock();
+        let is_open = |node| {
+            slots
+                .iter()
+                .any(|(of, slot)| of == node && matches!(slot.get(), Some(Ok(_))))
+        };
+        *era == layout.era && layout.nodes.iter().all(is_open)
     }
 
     pub(in crate::remote) fn close(&self) {
@@ -147,10 +157,7 @@ impl Connections {
             let node = self.node(layout, address).await?;
             let identity = self.ask_identity(node.connection()).await?;
             if identity.clone().unwrap_or_default() != node.server {
-                return Err(Error::new(
-                    ErrorKind::Unreachable,
-                    "the Redis primary has changed",
-                ));
+                return Err(primary_changed());
             }
             Ok(identity)
         }))
@@ -178,8 +185,7 @@ impl Connections {
         Ok((values?, server))
     }
 
-    /// One answer for each command. Those for one node keep their order, except that reads of whole
-    /// values may come last.
+    /// One answer for each command. Those on one key keep their order, except that reads may come last.
     pub(in crate::remote) async fn execute(
         &self,
         layout: &Layout,

@@ -6,7 +6,6 @@ use redis::{Cmd, Value};
 
 use super::errors;
 use crate::clock::millis;
-
 use crate::remote::{Action, Reply};
 use crate::value::envelope::SEAL_END;
 
