@@ -92,14 +92,13 @@ impl Call {
     }
 
     pub(super) fn open(&self) -> impl Iterator<Item = usize> + use<> {
-        let open = self
-            .items
-            .iter()
-            .enumerate()
-            .filter(|(_, item)| item.is_open());
-        open.map(|(index, _)| index)
-            .collect::<SmallVec<[usize; 2]>>()
-            .into_iter()
+        let mut open = SmallVec::<[usize; 2]>::new();
+        for (index, item) in self.items.iter().enumerate() {
+            if item.is_open() {
+                open.push(index);
+            }
+        }
+        open.into_iter()
     }
 
     pub(super) fn is_answered(&self) -> bool {

@@ -15,13 +15,14 @@ use super::{Answer, Commands, Remote, all_accepted};
 use crate::Error;
 
 /// While this many round trips are out, requests gather for the next.
-const MAX_TRIPS: usize = 3;
+const MAX_TRIPS: usize = 4;
 
 /// With more callers than this in a trip, gathering pays more than sending at once.
 const FEW_CALLERS: usize = 2;
 
-/// A parcel with this many commands takes no more, so that Redis can start on it.
-const FULL_PARCEL: usize = 4096;
+/// A parcel with this many commands leaves the rest to another trip if there is one to spare, so
+/// that Redis works on the one while callers decode the other.
+const FULL_PARCEL: usize = 384;
 
 #[derive(Default)]
 struct Queue {
@@ -69,11 +70,10 @@ impl Lane {
         if queue.ended {
             return Entrance::Ended;
         }
-        if let Some(parcel) = queue
-            .parcels
-            .back_mut()
-            .filter(|parcel| parcel.commands.len() < FULL_PARCEL)
-        {
+        let has_spare_trip = queue.out.len() + queue.parcels.len() < MAX_TRIPS;
+        let takes_more =
+            |parcel: &&mut Parcel| !has_spare_trip || parcel.commands.len() < FULL_PARCEL;
+        if let Some(parcel) = queue.parcels.back_mut().filter(takes_more) {
             return Entrance::Joined(join(parcel));
         }
         if may_go_direct
@@ -167,7 +167,7 @@ impl Lane {
         let parcel = queue.parcels.pop_front()?;
         queue.lingering = false;
         queue.out.push_back(Arc::clone(&parcel.trip));
-        if parcel.commands.len() <= FULL_PARCEL {
+        if parcel.commands.len() <= 2 * FULL_PARCEL {
             queue.spare = Commands::with_room_of(&parcel.commands);
         }
         if !queue.parcels.is_empty() {
