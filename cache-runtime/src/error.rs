@@ -56,6 +56,11 @@ impl Error {
         Self::new(ErrorKind::Timeout, "timed out waiting for Redis")
     }
 
+    #[cfg(feature = "redis")]
+    pub(crate) fn at(self, address: &str) -> Self {
+        Self::new(self.kind, format!("{} (at {address})", self.message))
+    }
+
     /// The cause, for programs. `Display` gives it for people.
     #[must_use]
     pub fn kind(&self) -> ErrorKind {

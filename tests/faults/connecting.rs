@@ -27,6 +27,19 @@ async fn a_password_is_sent_again_after_a_restart() {
 }
 
 #[tokio::test]
+async fn a_server_that_cannot_be_reached_is_named_without_its_password() {
+    let server = Server::start();
+    server.kill();
+    let app = App::new(at(&url(&server, ":secret@", 0)));
+    let error = app.until_failing(ErrorKind::Unreachable).await.to_string();
+    assert!(
+        error.contains(&format!("127.0.0.1:{}", server.port())),
+        "{error}"
+    );
+    assert!(!error.contains("secret"), "{error}");
+}
+
+#[tokio::test]
 async fn a_wrong_or_missing_password_is_named() {
     let server = Server::builder().password("secret").start();
     for login in [":wrong@", "nobody:secret@", ""] {

@@ -105,13 +105,16 @@ impl Topology {
         let config = config
             .set_connection_timeout(None)
             .set_response_timeout(None);
+        let address = node.addr().to_string();
         let connect = async {
             Client::open(node)?
                 .get_multiplexed_async_connection_with_config(&config)
                 .await
         };
         // A handshake takes several round trips.
-        within(2 * self.patience(), "the connection", Box::pin(connect)).await
+        within(2 * self.patience(), "the connection", Box::pin(connect))
+            .await
+            .map_err(|error| error.at(&address))
     }
 }
 
