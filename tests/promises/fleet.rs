@@ -214,3 +214,25 @@ async fn concurrent_reads_of_different_keys_share_round_trips() {
         b.round_trips() - before
     );
 }
+
+#[tokio::test]
+async fn a_load_is_stored_and_flushed_although_the_message_of_an_earlier_write_came_late() {
+    let fleet = Fleet::new();
+    let (writer, (app, relay)) = (fleet.instance().await, fleet.relayed().await);
+    relay.stall(Links::Subscribers);
+    rename(&writer, 1).await;
+    let loader = app.park(first_user).await;
+    relay.heal();
+    app.hear_from(&writer).await;
+    relay.delay(Links::All, 20 * MILLISECOND);
+    assert_eq!(loader.finish().await, row(2));
+    app.flush().await;
+    assert_eq!(user(&writer, 1).await, row(2));
+    assert_eq!(
+        (
+            writer.stats("user").redis_hits,
+            writer.stats("user").shared_loads
+        ),
+        (1, 0)
+    );
+}

@@ -8,7 +8,6 @@ use super::claim::STAMP_SLACK;
 use super::item::Item;
 use super::lifetime::Verdict;
 use super::read::{are_current, ask_tokens};
-use crate::background;
 use crate::clock::Tick;
 use crate::memory::{Basis, Entry, Landing, Outcome, Tenure, Vouch};
 use crate::remote::{Action, Budget, Commands, LEASE_LIFE, Remote, Renewal};
@@ -162,7 +161,7 @@ impl Call {
         if let Some(remote) = &self.binding.instance.remote {
             remote.tell(&mut commands);
             if !doubtful.is_empty() {
-                background::runtime().spawn(write_back_if_current(
+                remote.errands.start(write_back_if_current(
                     Arc::clone(remote),
                     doubtful,
                     self.binding.instance.budget(),

@@ -134,8 +134,9 @@ impl Remote {
         self.with_own_lane(|lane, _| self.enter(lane, false, join));
     }
 
-    /// Ends when all that the lanes hold now has been answered.
-    pub(super) fn drain_lanes(&self) -> impl Future + use<> {
+    /// Ends when all that the lanes hold now, or that errands are about to add, has been answered.
+    pub(super) async fn drain_lanes(&self) {
+        self.errands.ended().await;
         let lanes = self.lanes.all.lock().clone();
         join_all(
             lanes
@@ -143,6 +144,7 @@ impl Remote {
                 .flat_map(|(_, lane)| lane.trips())
                 .map(Seat::at_the_end_of),
         )
+        .await;
     }
 
     /// Ends the waits that would be over before the next inspection, which spares each call a timer

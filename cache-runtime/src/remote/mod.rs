@@ -4,6 +4,7 @@
 mod budget;
 mod command;
 mod delivery;
+mod errands;
 mod health;
 mod lane;
 mod lanes;
@@ -26,6 +27,7 @@ use tokio::sync::SetOnce;
 pub(crate) use budget::Budget;
 use budget::Overrun;
 pub(crate) use command::{Action, Answer, Commands, Reply, all_accepted};
+use errands::Errands;
 use health::{Health, Link, Status};
 use lanes::{Asked, Lanes};
 use outbox::Outbox;
@@ -77,6 +79,7 @@ pub(crate) struct Remote {
     outbox: Outbox,
     lanes: Lanes,
     renewals: Renewals,
+    pub(crate) errands: Errands,
     /// The last handle is gone.
     closing: SetOnce<()>,
     /// The last try at what was pending is over.
@@ -111,6 +114,7 @@ impl Remote {
             outbox: Outbox::new(),
             lanes: Lanes::new(),
             renewals: Renewals::default(),
+            errands: Errands::default(),
             closing: SetOnce::new(),
             ended: SetOnce::new(),
         });
@@ -216,7 +220,7 @@ impl Remote {
     pub(crate) fn release_if_held(self: &Arc<Self>, leases: Vec<String>, holder: u64) {
         let asked = self.ask_in_turn(leases.iter().map(|lease| (lease, Action::Token)).collect());
         let remote = Arc::clone(self);
-        background::runtime().spawn(async move {
+        self.errands.start(async move {
             if let Ok(answers) = asked.await {
                 let held = leases
                     .iter()
@@ -286,10 +290,12 @@ impl Remote {
     pub(crate) async fn flush(self: &Arc<Self>) -> Result<(), Error> {
         let losses = self.lanes.losses.lock().0;
         let receipt = Receipt(self.outbox.last_posted());
-        let marks = self.drain_lanes();
         let mut budget = Budget::new(self.topology.patience());
         self.delivered(receipt, &mut budget).await?;
-        budget.spend(marks).await.map_err(|_| Error::timeout())?;
+        budget
+            .spend(self.drain_lanes())
+            .await
+            .map_err(|_| Error::timeout())?;
         match self.lanes.losses.lock().clone() {
             (count, Some(error)) if count > losses => Err(error),
             _ => Ok(()),
