@@ -145,7 +145,7 @@ impl<K: Serialize + ?Sized> Keyed<'_, K> {
     fn path(&self, binding: &Binding) -> Path {
         binding
             .namespace
-            .join(&PartWriter::spread(self.0, binding.path_parts))
+            .join(PartWriter::spelling(binding.path_parts).spread(self.0))
     }
 }
 
@@ -153,7 +153,11 @@ impl<K: Serialize + ?Sized> Arguments for Keyed<'_, K> {
     #[inline]
     fn identity(&self, binding: &Binding, key: &mut KeyWriter) {
         key.push_spread(self.0);
-        key.push(PartWriter::spread(self.0, binding.path_parts).as_str());
+        key.push_leading_path(
+            PartWriter::counting(binding.path_parts)
+                .spread(self.0)
+                .len(),
+        );
     }
 
     fn paths(&self, binding: &Binding) -> smallvec::SmallVec<[Path; 1]> {
@@ -240,6 +244,7 @@ where
         F: Future<Output = Result<HashMap<K, V>, E>>,
     {
         let mut batch = Batch::bound(self.binding());
+        batch.reserve(keys.len());
         for key in keys {
             batch.add_with(key, &Keyed(key));
         }

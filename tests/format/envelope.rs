@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{builder, connect, only_value_key, read};
 
-const DIGEST: &str = "cd324a66db58851a153fc2af4fa61120";
+const DIGEST: &str = "19d9cf7433d0f76e43174763d8060366";
 
 fn bound_token(server: &Server, stamp: &str) -> u64 {
     let info: String = server.command(&["INFO", "server", "replication"]);

@@ -21,7 +21,7 @@ async fn keys_are_the_documented_ones() {
             "cache:@at:order:7:2",
             "cache:@below:order",
             "cache:@below:order:7",
-            "cache:@value:order:7:2:{9737dd5b0225f771ad6700d649b54f66}",
+            "cache:@value:order:7:2:{bff3a3df348fc60af029973ab73b9771}",
         ]
     );
     let token: String = server.command(&["GET", "cache:@below:order"]);

@@ -189,6 +189,36 @@ async fn functions_with_one_name_share_entries_in_memory_and_in_redis() {
 }
 
 #[tokio::test]
+async fn namesakes_share_an_entry_only_at_one_path_however_it_is_said() {
+    #[cached(ns = "seat", name = "seat", cache = &app.cache, skip(app))]
+    async fn by_default(app: &App, row: u64, seat: u64) -> Row {
+        app.db.read(row + seat).await
+    }
+    #[cached(ns = "seat", name = "seat", key = (row, seat), cache = &app.cache, skip(app))]
+    async fn by_key(app: &App, row: u64, seat: u64) -> Row {
+        app.db.read(row + seat).await
+    }
+    #[cached(ns = "seat", name = "seat", key = row, cache = &app.cache, skip(app))]
+    async fn by_row(app: &App, row: u64, seat: u64) -> Row {
+        app.db.read(row + seat).await
+    }
+    #[cached(ns = "seat", name = "seat", key = seat, cache = &app.cache, skip(app))]
+    async fn by_seat(app: &App, row: u64, seat: u64) -> Row {
+        app.db.read(row + seat).await
+    }
+    let app = App::without_redis();
+    let handle = app.cache.handle::<(u64, u64), u64>("seat", "seat");
+    let load = || app.db.read(3);
+    assert!(app.db.is_asked_by(by_default(&app, 1, 2)).await);
+    assert!(!app.db.is_asked_by(by_key(&app, 1, 2)).await);
+    assert!(!app.db.is_asked_by(handle.get_or_load(&(1, 2), load)).await);
+    assert!(app.db.is_asked_by(by_row(&app, 1, 2)).await);
+    let handle = handle.path_parts(1);
+    assert!(!app.db.is_asked_by(handle.get_or_load(&(1, 2), load)).await);
+    assert!(app.db.is_asked_by(by_seat(&app, 1, 2)).await);
+}
+
+#[tokio::test]
 async fn a_name_is_not_shared_across_namespaces_or_value_types() {
     let app = Fleet::new().instance().await;
     for _ in 0..2 {

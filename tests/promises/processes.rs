@@ -105,7 +105,7 @@ fn equal_maps_are_one_entry_in_every_process_under_a_key_that_never_changes() {
     assert_eq!(
         fleet.value_key(),
         format!(
-            "{}:@value:remote:7:{{2522ab15d674799e019a475142a2650d}}",
+            "{}:@value:remote:7:{{45dc082ec3409ce90938c29aac43713f}}",
             fleet.prefix
         )
     );

@@ -73,7 +73,7 @@ impl Write {
 
     /// One item of `keys`, where a tuple is several parts.
     pub fn spread_key(&mut self, index: usize, key: &dyn KeyPart) {
-        self.aim(index, &PartWriter::spread(key, MAX_PARTS));
+        self.aim(index, PartWriter::spelling(MAX_PARTS).spread(key));
     }
 
     fn aim(&mut self, index: usize, parts: &PartWriter) {
@@ -182,7 +182,7 @@ impl Cache {
     ) -> impl Future<Output = Result<(), Error>> + Send + use<N, K> {
         let namespace = namespace.as_ref();
         let again_after = self.instance().again_after(namespace, Duration::ZERO);
-        let path = Path::of_namespace(namespace).join(&PartWriter::spread(&key, MAX_PARTS));
+        let path = Path::of_namespace(namespace).join(PartWriter::spelling(MAX_PARTS).spread(&key));
         let delivered = (!namespace.is_empty()).then(|| self.invalidate_path(path, again_after));
         async {
             delivered

@@ -47,6 +47,8 @@ enum Kind {
     Map,
     End,
     Digest,
+    LeadingPath,
+    OtherPath,
 }
 
 /// Set beside the kind when the payload did not fit and has the next word to itself.
@@ -93,9 +95,9 @@ impl papaya::Equivalent<Key> for KeyRef<'_> {
     #[inline]
     fn equivalent(&self, key: &Key) -> bool {
         match (self.0, key.0.as_slice()) {
-            // The commonest key, for which a call to `memcmp` would cost more than the rest.
             ([ours], [theirs]) => ours == theirs,
-            (ours, theirs) => ours == theirs,
+            // `memcmp` would stall, reading in wide pieces what was just written in words.
+            (ours, theirs) => ours.iter().eq(theirs),
         }
     }
 }
@@ -137,6 +139,16 @@ impl KeyWriter {
         if value.serialize(&mut *self).is_err() {
             self.failed = true;
         }
+    }
+
+    /// Says that the path is made of this many of the first values.
+    #[inline]
+    pub(crate) fn push_leading_path(&mut self, parts: usize) {
+        self.head(Kind::LeadingPath, parts as u64);
+    }
+
+    pub(crate) fn push_other_path(&mut self, text: &str) {
+        self.bytes(Kind::OtherPath, text.as_bytes());
     }
 
     /// `None` if a value refused to be serialized.

@@ -29,38 +29,59 @@ pub(super) fn escape(text: &str, out: &mut impl Write) -> std::fmt::Result {
     out.write_str(rest)
 }
 
+type Text = ArrayString<{ MAX_PARTS * (MAX_PART_BYTES + 1) }>;
+
 /// Builds what follows the namespace in a path, such as `:7:2`.
 pub struct PartWriter {
-    text: ArrayString<{ MAX_PARTS * (MAX_PART_BYTES + 1) }>,
-    room: usize,
+    text: Text,
+    len: usize,
+    most: usize,
     spreading: bool,
+    /// Otherwise the parts are only counted, which for most types is done at compile time.
+    spells: bool,
 }
 
 impl PartWriter {
     #[inline]
-    fn new(room: usize, spreading: bool) -> Self {
+    pub(crate) fn spelling(most: usize) -> Self {
         Self {
             text: ArrayString::new(),
-            room: room.min(MAX_PARTS),
-            spreading,
+            len: 0,
+            most: most.min(MAX_PARTS),
+            spreading: false,
+            spells: true,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn counting(most: usize) -> Self {
+        Self {
+            spells: false,
+            ..Self::spelling(most)
         }
     }
 
     /// One part for each value.
-    #[inline]
-    pub(crate) fn of(parts: &[&dyn KeyPart]) -> Self {
-        let mut writer = Self::new(MAX_PARTS, false);
+    #[inline(always)]
+    pub(crate) fn each(&mut self, parts: &[&dyn KeyPart]) -> &mut Self {
         for part in parts {
-            part.write_part(&mut writer);
+            part.write_part(self);
         }
-        writer
+        self
     }
 
-    /// One part for a value, or up to `most` for a tuple.
+    /// One part for a value, or several for a tuple.
+    #[inline(always)]
+    pub(crate) fn spread(&mut self, key: &(impl KeyPart + ?Sized)) -> &mut Self {
+        self.spreading = true;
+        key.write_part(self);
+        self
+    }
+
     #[inline]
-    pub(crate) fn spread(key: &(impl KeyPart + ?Sized), most: usize) -> Self {
-        let mut writer = Self::new(most, true);
-        key.write_part(&mut writer);
+    pub(crate) fn of(parts: &[&dyn KeyPart]) -> Self {
+        let mut writer = Self::spelling(MAX_PARTS);
+        writer.each(parts);
         writer
     }
 
@@ -70,31 +91,52 @@ impl PartWriter {
     }
 
     /// The number of parts.
+    #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.text.bytes().filter(|byte| *byte == b':').count()
+        self.len
     }
 
     /// Anything but a scalar ends the path.
     #[inline]
     pub(super) fn push<T: Serialize + ?Sized>(&mut self, value: &T) {
-        if self.room > 0 && value.serialize(&mut *self).is_err() {
-            self.room = 0;
+        if self.len < self.most && value.serialize(&mut *self).is_err() {
+            self.most = self.len;
         }
     }
 
     #[inline]
-    fn append(&mut self, part: &str) {
-        self.room -= 1;
-        self.text.push(':');
-        self.text.push_str(part);
+    fn append(&mut self, spell: impl FnOnce(&mut Text)) {
+        if self.spells {
+            spell(&mut self.text);
+        }
+        self.len += 1;
     }
+}
+
+#[inline]
+fn spell_as_it_is(part: &str, text: &mut Text) {
+    text.push(':');
+    text.push_str(part);
+}
+
+fn spell_escaped(value: &str, text: &mut Text) {
+    let mut part = ArrayString::<MAX_PART_BYTES>::new();
+    if value.len() > MAX_PART_BYTES || escape(value, &mut part).is_err() {
+        part.clear();
+        part.push('#');
+        part.push_str(
+            const_hex::Buffer::<DIGEST_BYTES>::new()
+                .format_slice(&Sha256::digest(value)[..DIGEST_BYTES]),
+        );
+    }
+    spell_as_it_is(&part, text);
 }
 
 macro_rules! integers {
     ($($method:ident($ty:ty))*) => {$(
         #[inline]
         fn $method(self, value: $ty) -> Result<(), Unusable> {
-            self.append(itoa::Buffer::new().format(value));
+            self.append(|text| spell_as_it_is(itoa::Buffer::new().format(value), text));
             Ok(())
         }
     )*};
@@ -160,17 +202,9 @@ impl ser::Serializer for &mut PartWriter {
         super::with_text(value, |text| self.serialize_str(text))
     }
 
+    #[inline]
     fn serialize_str(self, value: &str) -> Result<(), Unusable> {
-        let mut part = ArrayString::<MAX_PART_BYTES>::new();
-        if value.len() > MAX_PART_BYTES || escape(value, &mut part).is_err() {
-            part.clear();
-            part.push('#');
-            part.push_str(
-                const_hex::Buffer::<DIGEST_BYTES>::new()
-                    .format_slice(&Sha256::digest(value)[..DIGEST_BYTES]),
-            );
-        }
-        self.append(&part);
+        self.append(|text| spell_escaped(value, text));
         Ok(())
     }
 

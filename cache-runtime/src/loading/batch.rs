@@ -77,6 +77,11 @@ impl<M: BatchMap> Batch<M> {
         }
     }
 
+    pub(crate) fn reserve(&mut self, ids: usize) {
+        self.hits.reserve(ids);
+        self.seen.reserve(ids);
+    }
+
     /// `parts` has the id in the place of the list.
     #[inline]
     pub fn add(&mut self, id: &M::Id, parts: Parts<'_>) {

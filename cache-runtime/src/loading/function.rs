@@ -41,6 +41,33 @@ impl CallOf<'_> {
             &parts.arguments[..binding.path_parts]
         })
     }
+
+    /// A function's path follows from its arguments and its key, but not so that of its namesakes.
+    /// Gives the number of parts.
+    #[inline(always)]
+    fn identify_path(&self, binding: &Binding, key: &mut KeyWriter) -> usize {
+        let Self(reader, parts) = self;
+        if reader.usage.key.is_none() && parts.receiver.is_none() {
+            let len = PartWriter::counting(binding.path_parts)
+                .each(parts.arguments)
+                .len();
+            key.push_leading_path(len);
+            return len;
+        }
+        let path = self.path(binding);
+        let mut leading = PartWriter::spelling(path.len());
+        if leading
+            .each(parts.receiver.as_slice())
+            .each(parts.arguments)
+            .as_str()
+            == path.as_str()
+        {
+            key.push_leading_path(path.len());
+        } else {
+            key.push_other_path(path.as_str());
+        }
+        path.len()
+    }
 }
 
 impl Arguments for CallOf<'_> {
@@ -53,12 +80,9 @@ impl Arguments for CallOf<'_> {
         for argument in parts.arguments {
             argument.write_identity(key);
         }
-        // A function's path follows from its arguments and its key, but not so that of its namesakes.
         let mut spelled = 0;
         if reader.name.is_some() {
-            let path = self.path(binding);
-            key.push(path.as_str());
-            spelled = path.len();
+            spelled = self.identify_path(binding, key);
         }
         // Whole, since a key may name what is skipped, and a path stops short of a struct.
         for part in &parts.key[spelled.min(parts.key.len())..] {

@@ -81,7 +81,8 @@ pub struct BatchCall<R, M: BatchMap, E> {
 }
 
 impl<R, M: BatchMap, E> BatchCall<R, M, E> {
-    pub fn ids<'a, L: IdList<M::Id> + ?Sized>(&self, list: &'a L) -> &'a [M::Id] {
+    pub fn ids<'a, L: IdList<M::Id> + ?Sized>(&mut self, list: &'a L) -> &'a [M::Id] {
+        self.batch.reserve(list.ids().len());
         list.ids()
     }
 
