@@ -21,7 +21,7 @@ pub fn envelope(bytes: &[u8]) {
     let serde = Encoding::<serde_json::Value>::verified()
         .serde
         .expect("it has an encoding");
-    let _any = serde.decode(&plain, payload.codec);
+    let _any = serde.decode(&plain, payload.codec, header.outline);
 
     let format = Format {
         codec: payload.codec,

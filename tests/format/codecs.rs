@@ -37,7 +37,7 @@ async fn instances_with_different_codecs_read_each_other() {
         writer.flush().await.unwrap();
         let stored: Vec<u8> = server.command(&["GET", &only_value_key(&server)]);
         assert_eq!(
-            stored[35..37],
+            stored[43..45],
             [
                 u8::from(codec != Codec::Json),
                 u8::from(threshold.is_some())
@@ -67,7 +67,7 @@ async fn a_value_under_the_threshold_is_not_compressed() {
     .await;
     cache.flush().await.unwrap();
     assert_eq!(
-        server.command::<Vec<u8>>(&["GET", &only_value_key(&server)])[36],
+        server.command::<Vec<u8>>(&["GET", &only_value_key(&server)])[44],
         0
     );
 }
@@ -78,13 +78,14 @@ const PACKED: &[u8] = b"\x2f\xbea\x01\x00\x05\x50aaaaa";
 #[tokio::test]
 async fn decompression_stops_at_the_value_limit_and_at_the_declared_length() {
     let server = Server::start();
+    let unpacked = [b"\xbe".as_slice(), &[b'a'; 30]].concat();
     for (limit, declared, expected) in [
         (31, 31, Lookup::Hit("a".repeat(30))),
         (30, 31, Lookup::Miss),
         (31, 20, Lookup::Miss),
         (31, u32::MAX, Lookup::Miss),
     ] {
-        plant(&server, [1, 1], declared, PACKED);
+        plant(&server, &unpacked, [1, 1], declared, PACKED);
         let cache = connect(builder(&server).max_value_bytes(limit)).await;
         assert_eq!(
             cache.handle::<u64, String>("user", "name").get(&42).await,

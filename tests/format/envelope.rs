@@ -33,9 +33,16 @@ fn fingerprint(server: &Server) -> [u8; 8] {
         .to_le_bytes()
 }
 
+fn outline(message_pack: &[u8]) -> Vec<u8> {
+    let len = u32::try_from(message_pack.len()).unwrap();
+    let sum: u32 = message_pack.iter().copied().map(u32::from).sum();
+    [len.to_le_bytes(), sum.to_le_bytes()].concat()
+}
+
 /// Stores `user:42` as another implementation would, resting on one further stamp.
 pub(crate) fn plant(
     server: &Server,
+    message_pack: &[u8],
     codec_and_compression: [u8; 2],
     plain_len: u32,
     payload: &[u8],
@@ -53,6 +60,7 @@ pub(crate) fn plant(
         b"a serial",
         &600_000_u64.to_le_bytes(),
         &0_u64.to_le_bytes(),
+        &outline(message_pack),
         &codec_and_compression,
         &plain_len.to_le_bytes(),
         &1_u16.to_le_bytes(),
@@ -91,6 +99,7 @@ async fn what_is_written_is_the_documented_envelope() {
         &stored[11..19],
         &30_000_u64.to_le_bytes(),
         &5_000_u64.to_le_bytes(),
+        &outline(b"\xa3Ada"),
         b"\0\0",
         b"\x05\0\0\0",
         b"\0\0",
@@ -102,7 +111,7 @@ async fn what_is_written_is_the_documented_envelope() {
 #[tokio::test]
 async fn an_envelope_of_format_one_opens_and_goes_with_its_inherited_stamp() {
     let server = Server::start();
-    plant(&server, [0, 0], 5, b"\"Ada\"");
+    plant(&server, b"\xa3Ada", [0, 0], 5, b"\"Ada\"");
     let cache = connect(builder(&server)).await;
     let users = cache.handle::<u64, String>("user", "name");
 

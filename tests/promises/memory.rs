@@ -34,6 +34,67 @@ async fn capacity_bounds_the_entries_and_a_scan_does_not_evict_what_is_used() {
     );
 }
 
+/// An instance whose memory for `few` is full, and the ids that only Redis has.
+async fn full_beside_redis(fleet: &Fleet) -> (App, std::ops::Range<u64>) {
+    let (filler, app) = (fleet.instance().await, fleet.instance().await);
+    for id in 0..600 {
+        few(&filler, id).await.unwrap();
+    }
+    filler.flush().await;
+    for id in 0..100 {
+        few(&app, id).await.unwrap();
+    }
+    assert_eq!(app.stats("few").entries, 100);
+    (app, 100..600)
+}
+
+#[tokio::test]
+async fn a_full_memory_copies_little_of_a_scan_of_redis() {
+    let fleet = Fleet::new();
+    let (app, ids) = full_beside_redis(&fleet).await;
+    for id in ids {
+        assert_eq!(few(&app, id).await, row(1));
+    }
+    let stats = app.stats("few");
+    assert_eq!((stats.redis_hits, fleet.db.loads()), (600, 600));
+    assert!(stats.evictions < 100, "{stats:?}");
+}
+
+#[tokio::test]
+async fn a_full_memory_copies_what_is_asked_for_again() {
+    let fleet = Fleet::new();
+    let (app, ids) = full_beside_redis(&fleet).await;
+    for id in ids.take(50) {
+        few(&app, id).await.unwrap();
+        few(&app, id).await.unwrap();
+        let before = app.stats("few").memory_hits;
+        assert_eq!(few(&app, id).await, row(1));
+        assert_eq!(app.stats("few").memory_hits, before + 1);
+    }
+}
+
+#[tokio::test]
+async fn a_full_memory_still_shares_loads_keeps_them_and_obeys_writes() {
+    let fleet = Fleet::new();
+    let (app, ids) = full_beside_redis(&fleet).await;
+    for id in ids.take(10) {
+        fleet.db.write(id);
+        app.cache.invalidate("few", id).await.unwrap();
+        let call = |app| async move { few(&app, id).await };
+        let (loads, trips) = (fleet.db.loads(), app.round_trips());
+        let loader = app.park(call).await;
+        assert_eq!(app.round_trips(), trips + 2, "a read and a claim");
+        let waiters = app.start_many(5, call).await;
+        assert_eq!(loader.finish().await, row(2));
+        assert_eq!(waiters.results().await, [row(2); 5]);
+        let before = app.stats("few").memory_hits;
+        assert_eq!(few(&app, id).await, row(2));
+        assert_eq!(app.stats("few").memory_hits, before + 1);
+        assert_eq!(fleet.db.loads(), loads + 1);
+        app.flush().await;
+    }
+}
+
 #[cached(ns = "heavy", max_bytes = 100_000, ttl = "1h", cache = &app.cache, skip(app))]
 async fn heavy(app: &App, length: usize) -> String {
     "x".repeat(length)

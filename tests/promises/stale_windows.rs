@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cache_runtime::testing;
+use cache_runtime::{Tier, testing};
 
 use crate::support::*;
 
@@ -258,4 +258,26 @@ async fn a_batch_takes_old_values_of_ids_that_are_being_loaded_unless_they_are_i
         );
         assert_eq!(app.stats("user").stale_hits, 1);
     }
+}
+
+#[tokio::test]
+async fn a_reader_without_a_window_takes_an_entry_with_one_only_while_it_is_fresh() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    let handle = |app: &App| {
+        app.cache
+            .handle::<u64, u64>("user", "shared")
+            .tier(Tier::Redis)
+    };
+    let (writer, reader) = (handle(&a).ttl(HOUR).stale_if_error(HOUR), handle(&b));
+    writer.get_or_load(&1, || fleet.db.read(1)).await.unwrap();
+    a.flush().await;
+    fleet.db.write(1);
+    assert_eq!(reader.get_or_load(&1, || fleet.db.read(1)).await, row(1));
+    fleet.command::<()>("EXPIRE", &fleet.value_key(), 3_000);
+    assert_eq!(reader.get_or_load(&1, || fleet.db.read(1)).await, row(2));
+    let stats = b.stats("user");
+    assert_eq!(
+        (stats.redis_hits, stats.misses, stats.undecodable),
+        (1, 1, 0)
+    );
 }

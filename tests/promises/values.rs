@@ -195,25 +195,27 @@ async fn truncated_bytes_are_a_counted_miss_and_get_repaired() {
 }
 
 #[tokio::test]
-async fn so_is_a_value_of_an_older_shape() {
-    let current = serde_json::to_vec(&PRODUCT).unwrap();
-    for older in [
-        r#"{"price":"5"}"#,
-        r#"{"price":5}"#,
-        r#"{"price":5,"label":null,"tax":1}"#,
-    ] {
-        let undecodable = repairs(|fleet, key, bytes| {
-            let envelope = bytes
-                .strip_suffix(&current[..])
-                .expect("the value ends the envelope");
-            fleet.command::<()>(
-                "SET",
-                key,
-                ([envelope, older.as_bytes()].concat(), "KEEPTTL"),
-            );
-        });
-        assert_eq!(undecodable.await, 1, "{older}");
+async fn so_is_a_value_that_another_build_wrote_with_other_fields() {
+    let fleet = Fleet::new();
+    // Types in sibling blocks have one name, as one type has in two builds.
+    macro_rules! redis_hits_and_undecodable {
+        ($($field:ident: $ty:ty = $value:expr),*) => {{
+            #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+            #[serde(default)]
+            struct Order { $($field: $ty),* }
+            let (app, order) = (fleet.instance().await, Order { $($field: $value),* });
+            assert_eq!(stored(app.clone(), order.clone()).await, Ok(order));
+            app.flush().await;
+            (app.stats("value").redis_hits, app.stats("value").undecodable)
+        }};
     }
+    assert_eq!(redis_hits_and_undecodable!(price: u8 = 5), (0, 0));
+    assert_eq!(redis_hits_and_undecodable!(price: u64 = 5), (1, 0));
+    let added = redis_hits_and_undecodable!(price: u64 = 5, net: u8 = 4);
+    let renamed = redis_hits_and_undecodable!(price: u64 = 5, tax: u8 = 1);
+    let removed = redis_hits_and_undecodable!(price: u64 = 5);
+    let retyped = redis_hits_and_undecodable!(price: String = "5".into());
+    assert_eq!([added, renamed, removed, retyped], [(0, 1); 4]);
 }
 
 fn replace_by_a_list(fleet: &Fleet, key: &str) {

@@ -124,6 +124,13 @@ impl Call {
         let reads_first = self.checks_tokens || purpose != Purpose::GetOrLoad;
         // The hit path has just looked, though not for a stale entry.
         let mut has_looked = !reads_first && self.binding.lifetimes.stale_window.is_zero();
+        let mut has_read = has_looked
+            && self.uses_redis
+            && self.scope.load.is_none()
+            && self.copies_would_go_unused();
+        if has_read {
+            self.read().await;
+        }
         loop {
             if !std::mem::take(&mut has_looked) {
                 self.look_in_memory(purpose);
@@ -144,6 +151,7 @@ impl Call {
                 self.take_stamps();
             }
             let waits = self.board(&mut patience);
+            let has_read = std::mem::take(&mut has_read);
             if !waits.is_empty() {
                 match Box::pin(self.wait(waits, &mut patience, error)).await {
                     Ok(()) => continue,
@@ -153,7 +161,9 @@ impl Call {
             if !reads_first {
                 // A load may have landed between the last look and boarding.
                 self.look_in_memory(purpose);
-                self.read().await;
+                if !has_read {
+                    self.read().await;
+                }
             }
             if self.uses_redis && !self.is_answered() {
                 Box::pin(self.claim(&mut patience)).await;

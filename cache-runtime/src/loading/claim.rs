@@ -31,7 +31,9 @@ const MAX_CLAIMS: usize = 8;
 /// The holder, and the one that takes over from it. Nobody queues behind a chain of failures.
 const MAX_HOLDERS: usize = 2;
 
-const FIRST_POLL: Duration = Duration::from_millis(1);
+/// Between polls a waiter pauses for a quarter of the time that it has waited, within these bounds.
+/// The timer rounds the first up to its next millisecond.
+const SHORTEST_POLL: Duration = Duration::from_micros(1);
 const LONGEST_POLL: Duration = Duration::from_millis(10);
 
 /// A lease that another call holds.
@@ -224,6 +226,12 @@ impl Call {
             let term = guesses
                 .iter()
                 .fold(sighting.term, |term, (_, token)| mix(term, *token));
+            // Fetches share one command, but would also bring a large value that will not do.
+            let look = if sighting.was_vacant {
+                Action::Fetch
+            } else {
+                Action::Peek
+            };
             bids.open.push(Bid {
                 index,
                 digest: sighting.digest,
@@ -237,7 +245,7 @@ impl Call {
                 term,
                 Action::create(bids.holder, LEASE_LIFE),
             );
-            item.on_value(&self.binding, commands, [Action::Peek]);
+            item.on_value(&self.binding, commands, [look]);
         }
     }
 
@@ -246,7 +254,7 @@ impl Call {
         for lease in &taken {
             self.items[lease.index].sighting.as_mut()?.waited = true;
         }
-        let mut pause = FIRST_POLL;
+        let since = Instant::now();
         while !taken.is_empty() {
             if Instant::now() >= deadline {
                 for lease in taken {
@@ -254,8 +262,7 @@ impl Call {
                 }
                 break;
             }
-            background::sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_POLL);
+            background::sleep((since.elapsed() / 4).clamp(SHORTEST_POLL, LONGEST_POLL)).await;
             // A batch's leases end together, so one of them stands for the rest.
             if !self.still_held(&taken[..1]).await?[0] {
                 taken.swap_remove(0);

@@ -14,7 +14,7 @@ use crate::remote::{Action, Budget, Commands, LEASE_LIFE, Remote, Renewal};
 use crate::scope::Scope;
 use crate::stats::Event;
 use crate::value::envelope::{self, Header, Seal};
-use crate::value::{Unfit, Value};
+use crate::value::{Encoded, Unfit, Value};
 
 pub(super) struct Running {
     began: Instant,
@@ -183,7 +183,7 @@ impl Call {
         let bytes = match self.serde {
             Some(serde) if entry.basis.vouch == Vouch::Fleet => {
                 let (bytes, plain) = serde.encode(&entry.value, format);
-                let write = |plain: Vec<u8>| {
+                let write = |plain: Encoded| {
                     self.write_back(index, entry, lifetime, &plain, store)
                         .ok_or(Unfit::TooLarge)
                 };
@@ -222,7 +222,7 @@ impl Call {
         index: usize,
         entry: &Entry,
         lifetime: Duration,
-        plain: &[u8],
+        plain: &Encoded,
         commands: &mut Commands,
     ) -> Option<()> {
         let (item, names) = (&self.items[index], &self.binding.freshness.names);
@@ -235,12 +235,13 @@ impl Call {
             },
             lifetime,
             stale_window,
+            outline: plain.outline,
             inherited: inherited
                 .iter()
                 .map(|on| (names.shorten(&on.stamp.name), on.token))
                 .collect(),
         };
-        let bytes = envelope::write(&header, plain, self.binding.instance.settings.format)?;
+        let bytes = envelope::write(&header, &plain.bytes, self.binding.instance.settings.format)?;
         // Inherited stamps outlast the inner entries, and so this one, though not its stale window.
         let span = lifetime + stale_window;
         let short = own.iter().filter(|_| span > self.claimed_span());

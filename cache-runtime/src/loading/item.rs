@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::binding::{Binding, Paths};
 use crate::key::Key;
-use crate::memory::{Basis, Dependencies, Dependency, Entry, Flight, Stamp, Vouch};
+use crate::memory::{Basis, Dependencies, Dependency, Entry, Flight, Prospect, Stamp, Vouch};
 use crate::remote::{Action, Answer, Commands};
 use crate::stats::Event;
 use crate::value::Value;
@@ -60,6 +60,8 @@ pub(super) struct Sighting {
     pub(super) digest: [u8; 16],
     /// One for each of the item's own stamps.
     pub(super) tokens: SmallVec<[Seen; 2]>,
+    /// Whether a read has found no value at all.
+    pub(super) was_vacant: bool,
     /// The serial of an envelope that was read and would not do.
     pub(super) refused: Option<u64>,
     /// Changes the name of the lease, to get past a holder that has had its time.
@@ -78,6 +80,8 @@ pub(super) struct Item {
     /// An entry past its time, which a stale window may still serve.
     pub(super) old: Option<Entry>,
     pub(super) flight: Option<Arc<Flight>>,
+    /// What memory has said of the key, if it was asked before Redis.
+    pub(super) prospect: Option<Prospect>,
     pub(super) why: Why,
     pub(super) answer: Option<Value>,
     pub(super) counts_as: Option<Event>,
@@ -99,6 +103,7 @@ impl Item {
             sighting: None,
             old: None,
             flight: None,
+            prospect: None,
             why: Why::Absent,
             answer: None,
             counts_as: None,
@@ -205,6 +210,7 @@ impl Item {
             Sighting {
                 digest,
                 tokens: smallvec::smallvec![Seen::default(); stamps.sum()],
+                was_vacant: false,
                 refused: None,
                 term: 0,
                 lease: None,

@@ -7,10 +7,11 @@ use super::binding::Binding;
 use super::call::Call;
 use super::item::{Item, Seen, Why};
 use crate::clock::Tick;
-use crate::memory::{Basis, Dependency, Entry, Outcome, Tenure, Vouch};
+use crate::memory::{Basis, Dependency, Entry, Outcome, Prospect, Tenure, Vouch};
 use crate::remote::{Action, Answer, Answers, Commands, Reply, all_accepted};
 use crate::stats::Event;
-use crate::value::{Serde, Value, envelope};
+use crate::value::envelope::{self, Header, Payload};
+use crate::value::{Serde, Value};
 
 /// When Redis was asked, by both clocks. `None` if a hit is only returned.
 type Asked = Option<(Instant, Tick)>;
@@ -78,16 +79,28 @@ impl Call {
         self.binding.uses_memory
             || !self.binding.lifetimes.stale_window.is_zero()
             || self.scope.load.is_some()
-            || self.items.iter().any(|item| item.flight.is_some())
     }
 
-    /// Answers the items that Redis has, and notes the tokens of the others.
+    /// A copy costs more than the read that it would save, unless it is used.
+    pub(super) fn copies_would_go_unused(&mut self) -> bool {
+        for item in &mut self.items {
+            item.prospect = Some(self.binding.shelf.store.judge(&item.key));
+        }
+        let is_poor = |item: &Item| item.prospect == Some(Prospect::Poor);
+        self.items.iter().all(is_poor)
+    }
+
+    /// Answers the items that Redis has, and notes the tokens of the others. Without local stamps
+    /// the answers are for this caller alone.
     pub(super) async fn read(&mut self) -> Option<()> {
         if self.is_answered() || !self.uses_redis {
             return None;
         }
+        let has_stamps = |item: &Item| item.is_open() && !item.own.is_empty();
         let asked = self
-            .passes_on_what_it_reads()
+            .items
+            .iter()
+            .any(has_stamps)
             .then(|| (Instant::now(), self.binding.freshness.now()));
         let needs_time = asked.is_some();
         let ask = |call: &mut Self, commands: &mut Commands| {
@@ -227,10 +240,8 @@ impl Call {
     pub(super) fn remember(&self, index: usize, entry: &Entry, tenure: Tenure) {
         if self.binding.uses_memory && entry.basis.is_alive() && !self.binding.instance.is_closed()
         {
-            self.binding
-                .shelf
-                .store
-                .insert(&self.items[index].key, entry.clone(), tenure);
+            let (store, item) = (&self.binding.shelf.store, &self.items[index]);
+            store.insert(&item.key, entry.clone(), tenure, item.prospect);
         }
     }
 }
@@ -242,6 +253,7 @@ fn examine(
     stored: &Reply,
     time_left: Option<&Reply>,
 ) -> Option<Find> {
+    item.sighting(binding).was_vacant = matches!(stored, Reply::Nothing);
     let bytes = match (stored, time_left) {
         // The second: it was written between the two commands.
         (Reply::Nothing, _) | (_, Some(Reply::Number(-2))) => return None,
@@ -254,24 +266,35 @@ fn examine(
         item.why = Why::Invalidated;
         return None;
     }
-    let find = open(binding, serde, bytes, time_left);
+    let envelope = envelope::read(bytes);
+    let has_window = |(header, _): &(Header<'_>, _)| !header.stale_window.is_zero();
+    if time_left.is_none() && envelope.as_ref().is_some_and(has_window) {
+        // Only its time left says whether it is fresh. The claim leads to a read that asks for it.
+        item.sighting(binding).refused = None;
+        return None;
+    }
+    let find = envelope.and_then(|envelope| open(binding, serde, envelope, time_left));
     if find.is_none() {
         item.note_undecodable(binding);
     }
     find
 }
 
-fn open(binding: &Binding, serde: Serde, bytes: &[u8], time_left: Option<&Reply>) -> Option<Find> {
-    let (header, payload) = envelope::read(bytes)?;
+fn open(
+    binding: &Binding,
+    serde: Serde,
+    (header, payload): (Header<'_>, Payload<'_>),
+    time_left: Option<&Reply>,
+) -> Option<Find> {
     let time_left = match time_left {
         // The cap matters when the entry was replaced between the two commands.
         Some(Reply::Number(millis)) => Duration::from_millis(u64::try_from(*millis).ok()?)
             .min(header.lifetime.saturating_add(header.stale_window)),
-        None if header.stale_window.is_zero() => Duration::ZERO,
-        _ => return None,
+        Some(_) => return None,
+        None => Duration::ZERO,
     };
     let plain = payload.unpack(binding.instance.settings.format.max_bytes)?;
-    let value = serde.decode(&plain, payload.codec)?;
+    let value = serde.decode(&plain, payload.codec, header.outline)?;
     // Local stamps first, as always: these are read from Redis next.
     let freshness = &binding.freshness;
     let take = |(short, token): &(&str, u64)| Dependency {

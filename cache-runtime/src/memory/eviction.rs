@@ -1,9 +1,9 @@
 //! Which entry makes room for a new one.
 //!
 //! New entries wait in a short queue. Those that are hit there move to the main queue, where a hand
-//! goes round and takes one use from each entry. The others leave a ghost. When a ghost's key comes
-//! back, it may replace only an entry that has been idle for all the time that the key was away. So
-//! a scan passes through the short queue, a loop larger than the cache keeps a steady part of it,
+//! goes round and takes one use from each entry. A key that comes to a full cache leaves a ghost.
+//! When it comes back, it may replace an entry that has been idle for all the time that it was away.
+//! So a scan passes through the short queue, a loop larger than the cache keeps a steady part of it,
 //! and a new working set displaces the old one from its second visit on.
 
 use std::collections::VecDeque;
@@ -43,7 +43,7 @@ impl Uses {
     }
 }
 
-/// Time, counted in admissions. It wraps, which at worst misjudges an entry for a while.
+/// Time, counted in keys that were judged. It wraps, which at worst misjudges an entry for a while.
 #[derive(Clone, Copy, Default)]
 struct Moment(u32);
 
@@ -53,35 +53,61 @@ impl Moment {
     }
 }
 
-/// When keys were last turned away. Each has one slot, which a later key takes over.
+/// When keys last came. Each has one slot, which a later key takes over.
 #[derive(Default)]
 struct Ghosts(Vec<(u32, Moment)>);
 
+enum Visit {
+    First,
+    /// Its slot has only just been taken by another, so a second visit would go unnoticed.
+    Unrecorded,
+    Again {
+        away: usize,
+    },
+}
+
 impl Ghosts {
-    /// Leaves a ghost, and says how old the key's previous one was.
     #[expect(clippy::cast_possible_truncation, reason = "parts of a hash")]
-    fn revisit(&mut self, hash: u64, now: Moment, residents: usize) -> Option<usize> {
-        let wanted = residents * GHOSTS_PER_RESIDENT;
+    fn visit(&mut self, hash: u64, now: Moment, residents: usize) -> Visit {
+        let wanted = residents.max(1) * GHOSTS_PER_RESIDENT;
         if self.0.len() <= wanted / 2 {
-            self.0 = vec![Default::default(); wanted];
+            let long_ago = Moment(now.0.wrapping_sub(u32::MAX / 2));
+            self.0 = vec![(0, long_ago); wanted];
         }
         let (slot, fingerprint) = (hash as usize % self.0.len(), (hash >> 32) as u32);
-        let (previous, left_at) = self.0[slot];
-        let age = now.since(left_at);
+        let (previous, came_at) = self.0[slot];
+        let away = now.since(came_at);
         // Two keys of a loop that share a slot would otherwise erase each other for ever.
-        if previous == fingerprint || age > residents / 4 {
-            self.0[slot] = (fingerprint, now);
+        if previous != fingerprint && away <= residents / 4 {
+            return Visit::Unrecorded;
         }
-        (previous == fingerprint).then_some(age)
+        self.0[slot] = (fingerprint, now);
+        if previous == fingerprint {
+            Visit::Again { away }
+        } else {
+            Visit::First
+        }
     }
+}
+
+/// What a key that is not resident can expect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Prospect {
+    /// A place in the short queue, which it will most likely leave unused.
+    Poor,
+    /// A place in the short queue.
+    Fair,
+    /// The place of an idle entry.
+    Earned,
 }
 
 /// Orders places, each of which stands for an entry. `uses` gives `None` for one that is gone.
 pub(super) struct Eviction<P> {
-    /// With the hash of the key.
-    newcomers: VecDeque<(P, u64)>,
+    newcomers: VecDeque<P>,
     /// With the last time that the hand found a use.
     main: VecDeque<(P, Moment)>,
+    /// The idle ones whose places others have earned.
+    displaced: VecDeque<P>,
     ghosts: Ghosts,
     now: Moment,
 }
@@ -91,6 +117,7 @@ impl<P> Default for Eviction<P> {
         Self {
             newcomers: VecDeque::new(),
             main: VecDeque::new(),
+            displaced: VecDeque::new(),
             ghosts: Ghosts::default(),
             now: Moment::default(),
         }
@@ -99,54 +126,79 @@ impl<P> Default for Eviction<P> {
 
 impl<P> Eviction<P> {
     pub(super) fn len(&self) -> usize {
-        self.newcomers.len() + self.main.len()
+        self.newcomers.len() + self.main.len() + self.displaced.len()
     }
 
-    pub(super) fn admit(&mut self, place: P, hash: u64) {
+    fn room_for_newcomers(&self) -> usize {
+        (self.len() / RESIDENTS_PER_NEWCOMER).max(1)
+    }
+
+    /// Notes that a key has come to a full cache.
+    pub(super) fn judge<'a>(
+        &mut self,
+        hash: u64,
+        uses: impl Fn(&P) -> Option<&'a Uses>,
+    ) -> Prospect {
         self.now.0 = self.now.0.wrapping_add(1);
-        self.newcomers.push_back((place, hash));
+        let residents = self.len();
+        match self.ghosts.visit(hash, self.now, residents) {
+            Visit::First => Prospect::Poor,
+            Visit::Unrecorded => Prospect::Fair,
+            Visit::Again { away } if away <= self.room_for_newcomers() => Prospect::Fair,
+            Visit::Again { away } => {
+                // Each step wears down a resident, so a key that was long away gets few.
+                let steps = (residents * GHOSTS_PER_RESIDENT / away).clamp(1, MAX_STEPS);
+                let Some(idler) = (0..steps).find_map(|_| self.advance_hand(&uses, away + 1))
+                else {
+                    return Prospect::Poor;
+                };
+                self.displaced.push_back(idler);
+                Prospect::Earned
+            }
+        }
+    }
+
+    pub(super) fn admit(&mut self, place: P, prospect: Prospect) {
+        match prospect {
+            Prospect::Poor | Prospect::Fair => self.newcomers.push_back(place),
+            Prospect::Earned => self.main.push_back((place, self.now)),
+        }
     }
 
     /// Also gives back the memory that a fuller cache needed.
     pub(super) fn retain(&mut self, keep: impl Fn(&P) -> bool) {
-        self.newcomers.retain(|(place, _)| keep(place));
+        for queue in [&mut self.newcomers, &mut self.displaced] {
+            queue.retain(&keep);
+            queue.shrink_to_fit();
+        }
         self.main.retain(|(place, _)| keep(place));
-        self.newcomers.shrink_to_fit();
         self.main.shrink_to_fit();
         self.ghosts = Ghosts::default();
     }
 
-    /// The place to give up. Never the newest, unless it is the only one.
+    /// The place to give up. Never the last of the short queue, unless it is the only one.
     pub(super) fn victim<'a>(&mut self, uses: impl Fn(&P) -> Option<&'a Uses>) -> Option<P> {
-        let residents = self.len();
-        let share = (residents / RESIDENTS_PER_NEWCOMER).max(1);
-        while self.newcomers.len() > share {
-            let (place, hash) = self.newcomers.pop_front()?;
-            let Some(count) = uses(&place) else { continue };
-            // Until the cache is full there is nobody to compete with.
-            if self.newcomers.len() > share || count.spend() {
-                self.main.push_back((place, self.now));
-                continue;
+        let room = self.room_for_newcomers();
+        loop {
+            let (place, has_rivals) = if let Some(place) = self.displaced.pop_front() {
+                (place, true)
+            } else if self.newcomers.len() > room {
+                // Those that came before the cache was full had nobody to compete with.
+                (self.newcomers.pop_front()?, self.newcomers.len() == room)
+            } else {
+                break;
+            };
+            match uses(&place) {
+                Some(count) if has_rivals && !count.spend() => return Some(place),
+                Some(_) => self.main.push_back((place, self.now)),
+                None => {}
             }
-            let idler = self
-                .ghosts
-                .revisit(hash, self.now, residents)
-                .and_then(|away| {
-                    // Each step wears down a resident, so a key that was long away gets few.
-                    let steps = (residents * GHOSTS_PER_RESIDENT / away.max(1)).clamp(1, MAX_STEPS);
-                    (0..steps).find_map(|_| self.advance_hand(&uses, away + 1))
-                });
-            if idler.is_none() {
-                return Some(place);
-            }
-            self.main.push_back((place, self.now));
-            return idler;
         }
         // Bounded, because readers can add uses as fast as the hand takes them.
         (0..self.main.len() * usize::from(MAX_USES))
             .find_map(|_| self.advance_hand(&uses, 0))
             .or_else(|| Some(self.main.pop_front()?.0))
-            .or_else(|| Some(self.newcomers.pop_front()?.0))
+            .or_else(|| self.newcomers.pop_front())
     }
 
     /// Takes out the place under the hand if its entry is gone, or unused for at least `idle`.
@@ -174,12 +226,15 @@ mod tests {
     use rand::rngs::SmallRng;
     use rand::{RngExt, SeedableRng};
 
-    use super::{Eviction, Uses};
+    use super::{Eviction, Prospect, Uses};
 
     /// The policy over a plain map.
     #[derive(Default)]
     struct Model {
         capacity: usize,
+        /// Whether a key with a poor prospect is left out, as when its value came from Redis.
+        is_choosy: bool,
+        stored: usize,
         entries: HashMap<u64, Uses>,
         order: Eviction<u64>,
     }
@@ -192,13 +247,33 @@ mod tests {
             }
         }
 
+        fn choosy(capacity: usize) -> Self {
+            Self {
+                is_choosy: true,
+                ..Self::new(capacity)
+            }
+        }
+
+        fn both(capacity: usize) -> [Self; 2] {
+            [Self::new(capacity), Self::choosy(capacity)]
+        }
+
         fn hits(&mut self, key: u64) -> bool {
             if let Some(uses) = self.entries.get(&key) {
                 uses.record();
                 return true;
             }
-            self.order
-                .admit(key, foldhash::quality::FixedState::default().hash_one(key));
+            let prospect = if self.entries.len() < self.capacity {
+                Prospect::Fair
+            } else {
+                let hash = foldhash::quality::FixedState::default().hash_one(key);
+                self.order.judge(hash, |key| self.entries.get(key))
+            };
+            if self.is_choosy && prospect == Prospect::Poor {
+                return false;
+            }
+            self.order.admit(key, prospect);
+            self.stored += 1;
             self.entries.insert(key, Uses::default());
             while self.entries.len() > self.capacity {
                 let victim = self.order.victim(|key| self.entries.get(key));
@@ -216,27 +291,31 @@ mod tests {
 
     #[test]
     fn a_scan_leaves_the_working_set_in_place() {
-        let mut model = Model::new(1_000);
-        model.laps(2, 0..900);
-        model.laps(1, 10_000..30_000);
-        assert_eq!(model.laps(1, 0..900), 900);
+        for mut model in Model::both(1_000) {
+            model.laps(2, 0..900);
+            model.laps(1, 10_000..30_000);
+            assert_eq!(model.laps(1, 0..900), 900);
+        }
     }
 
     #[test]
     fn a_loop_larger_than_the_cache_hits_nearly_all_that_fits() {
         for length in [1_050, 1_500, 3_000, 10_000] {
-            let hits = Model::new(1_000).laps(8, 0..length);
-            assert!(hits >= 975, "{hits} hits in a loop of {length}");
+            for mut model in Model::both(1_000) {
+                let hits = model.laps(8, 0..length);
+                assert!(hits >= 975, "{hits} hits in a loop of {length}");
+            }
         }
     }
 
     #[test]
     fn a_new_loop_displaces_an_old_one() {
         for length in [900, 1_500, 2_500] {
-            let mut model = Model::new(1_000);
-            model.laps(8, 0..length);
-            let hits = model.laps(8, 10_000..10_000 + length);
-            assert!(hits >= 800, "{hits} hits in a loop of {length}");
+            for mut model in Model::both(1_000) {
+                model.laps(8, 0..length);
+                let hits = model.laps(8, 10_000..10_000 + length);
+                assert!(hits >= 800, "{hits} hits in a loop of {length}");
+            }
         }
     }
 
@@ -251,6 +330,31 @@ mod tests {
         }
         let hits = model.laps(1, 0..800);
         assert!(hits >= 790, "{hits} of 800 popular keys are resident");
+    }
+
+    #[test]
+    fn leaving_out_poor_prospects_saves_most_copies_and_costs_few_hits() {
+        let [(all_hits, all_stored), (hits, stored)] = Model::both(1_000).map(|mut model| {
+            let mut random = SmallRng::seed_from_u64(3);
+            // Each doubling of the keys is asked for equally often, much as by Zipf's law.
+            let hits = |_: &u32| {
+                let first = 1_u64 << random.random_range(0..14);
+                model.hits(random.random_range(first..2 * first))
+            };
+            ((0..200_000).filter(hits).count(), model.stored)
+        });
+        assert!(stored * 3 < all_stored, "{stored} of {all_stored} copies");
+        assert!(hits * 100 > all_hits * 98, "{hits} of {all_hits} hits");
+    }
+
+    #[test]
+    fn a_key_that_is_left_out_is_taken_when_it_comes_straight_back() {
+        for capacity in [1, 2, 10, 200] {
+            let mut model = Model::choosy(capacity);
+            for key in 0..2_000 {
+                assert_eq!(model.laps(3, key..key + 1), 1, "capacity {capacity}");
+            }
+        }
     }
 
     #[test]

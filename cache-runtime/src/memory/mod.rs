@@ -7,6 +7,7 @@ mod stamps;
 mod store;
 
 pub(crate) use basis::{Basis, Dependencies, Dependency, Entry, Inherited, Vouch};
+pub(crate) use eviction::Prospect;
 pub(crate) use flights::{Flight, Flights, Landing, Outcome, Signal};
 pub(crate) use stamps::{Freshness, Stamp, Ticket};
 pub(crate) use store::{Limits, Store, Tenure};

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::fast::RandomState;
 use papaya::{Guard, HashMap};
 
-use super::eviction::{Eviction, Uses};
+use super::eviction::{Eviction, Prospect, Uses};
 use super::{Entry, Ticket};
 use crate::clock::Tick;
 use crate::key::{Key, KeyRef};
@@ -125,7 +125,25 @@ impl Store {
             .map(|resident| resident.entry.clone())
     }
 
-    pub(crate) fn insert(&self, key: &Key, entry: Entry, tenure: Tenure) {
+    /// Counts as the key's visit, so the answer must be passed on to [`Self::insert`].
+    pub(crate) fn judge(&self, key: &Key) -> Prospect {
+        let guard = self.map.guard();
+        if self.map.contains_key(key, &guard) {
+            return Prospect::Fair;
+        }
+        self.prospect_of(key, &mut self.books.lock(), &guard)
+    }
+
+    fn prospect_of(&self, key: &Key, books: &mut Books, guard: &impl Guard) -> Prospect {
+        let Usage { entries, bytes, .. } = books.usage;
+        if entries < self.limits.entries && bytes + bytes / entries.max(1) <= self.limits.bytes {
+            return Prospect::Fair;
+        }
+        let hash = self.hasher.hash_one(key);
+        books.order.judge(hash, |place| self.uses(place, guard))
+    }
+
+    pub(crate) fn insert(&self, key: &Key, entry: Entry, tenure: Tenure, judged: Option<Prospect>) {
         if tenure.bytes > self.limits.bytes || self.limits.entries == 0 {
             return;
         }
@@ -142,7 +160,8 @@ impl Store {
                 key: key.clone(),
                 number: books.places_given,
             };
-            books.order.admit(place, self.hasher.hash_one(key));
+            let prospect = judged.unwrap_or_else(|| self.prospect_of(key, books, &guard));
+            books.order.admit(place, prospect);
             (Uses::default(), books.places_given)
         };
         let resident = Resident {
@@ -159,8 +178,7 @@ impl Store {
         books.usage.bytes += tenure.bytes;
 
         while books.usage.entries > self.limits.entries || books.usage.bytes > self.limits.bytes {
-            let uses = |place: &Place| self.at(place, &guard).map(|resident| &resident.uses);
-            let Some(victim) = books.order.victim(uses) else {
+            let Some(victim) = books.order.victim(|place| self.uses(place, &guard)) else {
                 break;
             };
             if let Some(resident) = self.at(&victim, &guard) {
@@ -175,6 +193,10 @@ impl Store {
         self.map
             .get(&place.key, guard)
             .filter(|resident| resident.place == place.number)
+    }
+
+    fn uses<'g>(&self, place: &Place, guard: &'g impl Guard) -> Option<&'g Uses> {
+        self.at(place, guard).map(|resident| &resident.uses)
     }
 
     /// Frees what is expired or invalidated by `now`, and says how many entries it looked at.

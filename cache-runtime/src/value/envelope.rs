@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::{Codec, Format};
+use super::{Codec, Format, Outline};
 use crate::clock::millis;
 
 const MAGIC: [u8; 3] = *b"CR\x01";
@@ -30,6 +30,7 @@ pub(crate) struct Header<'a> {
     pub(crate) lifetime: Duration,
     /// For how long after its lifetime Redis keeps the entry.
     pub(crate) stale_window: Duration,
+    pub(crate) outline: Outline,
     /// The stamps of nested calls, with the tokens that they had.
     pub(crate) inherited: Vec<(&'a str, u64)>,
 }
@@ -55,6 +56,8 @@ pub(crate) fn write(header: &Header<'_>, plain: &[u8], format: Format) -> Option
             .ok()?
             .to_le_bytes(),
     );
+    out.extend(header.outline.len.to_le_bytes());
+    out.extend(header.outline.sum.to_le_bytes());
     out.extend([format.codec.number(), compression]);
     out.extend(u32::try_from(plain.len()).ok()?.to_le_bytes());
     out.extend(u16::try_from(header.inherited.len()).ok()?.to_le_bytes());
@@ -121,6 +124,10 @@ pub(crate) fn read(bytes: &[u8]) -> Option<(Header<'_>, Payload<'_>)> {
     let seal = reader.seal()?;
     let lifetime = Duration::from_millis(reader.word()?);
     let stale_window = Duration::from_millis(reader.word()?);
+    let outline = Outline {
+        len: u32::from_le_bytes(reader.take()?),
+        sum: u32::from_le_bytes(reader.take()?),
+    };
     let [codec, compression] = reader.take()?;
     let plain_len = usize::try_from(u32::from_le_bytes(reader.take()?)).ok()?;
     let count = u16::from_le_bytes(reader.take()?);
@@ -129,6 +136,7 @@ pub(crate) fn read(bytes: &[u8]) -> Option<(Header<'_>, Payload<'_>)> {
         seal,
         lifetime,
         stale_window,
+        outline,
         inherited,
     };
     let codec = Codec::from_number(codec)?;

@@ -2,6 +2,7 @@
 
 mod codec;
 pub(crate) mod envelope;
+mod outline;
 
 use std::any::Any;
 use std::marker::PhantomData;
@@ -13,6 +14,7 @@ use serde::de::DeserializeOwned;
 pub use codec::Codec;
 pub(crate) use codec::Format;
 use codec::Sink;
+use outline::Outline;
 
 /// Erased, so that the load path is compiled once and not once for each type.
 pub(crate) type Value = Arc<dyn Any + Send + Sync>;
@@ -50,7 +52,7 @@ impl<V: Send + Sync + 'static> Encoding<V> {
     where
         V: Serialize + DeserializeOwned,
     {
-        Self::with_equality(None)
+        Self::with_checks(None)
     }
 
     #[must_use]
@@ -58,17 +60,25 @@ impl<V: Send + Sync + 'static> Encoding<V> {
     where
         V: Serialize + DeserializeOwned + PartialEq,
     {
-        Self::with_equality(Some(|a, b| a.downcast_ref::<V>() == b.downcast_ref::<V>()))
+        Self::with_checks(Some(Checks {
+            equal: |a, b| a.downcast_ref::<V>() == b.downcast_ref::<V>(),
+            outline: |value| {
+                value
+                    .downcast_ref::<V>()
+                    .map(Outline::of)
+                    .unwrap_or_default()
+            },
+        }))
     }
 
-    const fn with_equality(equal: Option<fn(&Value, &Value) -> bool>) -> Self
+    const fn with_checks(checks: Option<Checks>) -> Self
     where
         V: Serialize + DeserializeOwned,
     {
         let serde = Serde {
             encode: |value, codec, sink| codec.encode(value.downcast_ref::<V>()?, sink),
             decode: |bytes, codec| Some(Arc::new(codec.decode::<V>(bytes)?)),
-            equal,
+            checks,
         };
         Self {
             serde: Some(serde),
@@ -81,7 +91,19 @@ impl<V: Send + Sync + 'static> Encoding<V> {
 pub(crate) struct Serde {
     encode: fn(&Value, Codec, &mut Sink) -> Option<()>,
     decode: fn(&[u8], Codec) -> Option<Value>,
-    equal: Option<fn(&Value, &Value) -> bool>,
+    checks: Option<Checks>,
+}
+
+#[derive(Clone, Copy)]
+struct Checks {
+    equal: fn(&Value, &Value) -> bool,
+    outline: fn(&Value) -> Outline,
+}
+
+/// A value that is fit to be shared.
+pub(crate) struct Encoded {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) outline: Outline,
 }
 
 /// Why a value is kept from Redis.
@@ -111,27 +133,35 @@ impl Serde {
         (self.encode)(value, codec, &mut sink).map(|()| sink.len())
     }
 
-    /// The encoded length, and the bytes if they are fit to be shared.
-    pub(crate) fn encode(self, value: &Value, format: Format) -> (usize, Result<Vec<u8>, Unfit>) {
+    /// Gives the encoded length also of a value that is unfit.
+    pub(crate) fn encode(self, value: &Value, format: Format) -> (usize, Result<Encoded, Unfit>) {
         let mut sink = Sink::keeping(format.max_bytes);
         let encoded = (self.encode)(value, format.codec, &mut sink);
         let len = sink.len();
-        let bytes = encoded
+        let encoded = encoded
             .ok_or(Unfit::Unencodable)
             .and_then(|()| sink.into_bytes().ok_or(Unfit::TooLarge))
             .and_then(|bytes| {
-                let faithful = self.equal.is_none_or(|equal| {
-                    (self.decode)(&bytes, format.codec).is_some_and(|copy| equal(value, &copy))
-                });
-                faithful.then_some(bytes).ok_or(Unfit::Unfaithful)
+                let outline = self
+                    .verify(value, &bytes, format.codec)
+                    .ok_or(Unfit::Unfaithful)?;
+                Ok(Encoded { bytes, outline })
             });
-        (len, bytes)
+        (len, encoded)
     }
 
-    /// A value that encodes again to another length was written by a build whose type had other
-    /// fields, and serde has ignored or defaulted the difference.
-    pub(crate) fn decode(self, bytes: &[u8], codec: Codec) -> Option<Value> {
+    /// The outline is the copy's, as a reader will find it: equal values need not encode alike.
+    fn verify(self, value: &Value, bytes: &[u8], codec: Codec) -> Option<Outline> {
+        let Some(Checks { equal, outline }) = self.checks else {
+            return Some(Outline::default());
+        };
+        let copy = (self.decode)(bytes, codec)?;
+        equal(value, &copy).then(|| outline(&copy))
+    }
+
+    pub(crate) fn decode(self, bytes: &[u8], codec: Codec, outline: Outline) -> Option<Value> {
         let value = (self.decode)(bytes, codec)?;
-        (self.equal.is_none() || self.measure(&value, codec) == Some(bytes.len())).then_some(value)
+        let is_whole = |checks: Checks| (checks.outline)(&value) == outline;
+        self.checks.is_none_or(is_whole).then_some(value)
     }
 }
