@@ -27,8 +27,14 @@ async fn from_redis(id: u64) -> Record {
     Record::load(id)
 }
 
-/// With room for one, every call goes to Redis, makes a copy and evicts the last.
+/// With room for one, every call goes to Redis and no key is worth a copy.
 #[cached(ns = "redis", ttl = "10m", capacity = 1)]
+async fn past_a_full_memory(id: u64) -> Record {
+    Record::load(id)
+}
+
+/// A stale window makes every call keep a copy, which evicts the last.
+#[cached(ns = "redis", ttl = "10m", capacity = 1, stale_while_loading = "1s")]
 async fn copied_from_redis(id: u64) -> Record {
     Record::load(id)
 }
@@ -62,6 +68,15 @@ pub fn rows() -> Vec<Row> {
             hit(bench, "Redis hit", callers, Some(goal), from_redis)
         }));
     }
+    rows.push(Row::new("redis/hit-when-full/256", |bench| {
+        hit(
+            bench,
+            "Redis hit past a full memory",
+            256,
+            None,
+            past_a_full_memory,
+        )
+    }));
     for callers in [1, 256] {
         rows.push(Row::new(
             format!("redis/hit-with-copy/{callers}"),
