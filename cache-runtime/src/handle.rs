@@ -1,6 +1,7 @@
 //! The cache without attributes.
 
 use std::collections::HashMap;
+use std::convert::identity;
 use std::fmt;
 use std::hash::Hash;
 use std::marker::PhantomData;
@@ -12,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::key::{KeyWriter, MAX_PARTS, PartWriter, Path};
-use crate::loading::{Arguments, Batch, Binding, BindingRef, Description, Hooks};
+use crate::loading::{Arguments, Batch, Binding, BindingRef, Description, Hooks, Miss};
 use crate::site::{Options, Tier};
 use crate::value::Encoding;
 use crate::{Cache, Error};
@@ -151,8 +152,12 @@ impl<K: Serialize + ?Sized> Keyed<'_, K> {
 
 impl<K: Serialize + ?Sized> Arguments for Keyed<'_, K> {
     #[inline]
-    fn identity(&self, binding: &Binding, key: &mut KeyWriter) {
+    fn identify_values(&self, key: &mut KeyWriter) {
         key.push_spread(self.0);
+    }
+
+    #[inline]
+    fn identify_paths(&self, binding: &Binding, key: &mut KeyWriter) {
         key.push_leading_path(
             PartWriter::counting(binding.path_parts)
                 .spread(self.0)
@@ -192,9 +197,17 @@ where
         })
     }
 
+    #[inline(always)]
+    fn look_up(&self, key: &K) -> Result<Option<V>, Miss<Option<V>>> {
+        let mut words = KeyWriter::new();
+        Keyed(key).identify_values(&mut words);
+        self.binding()
+            .look_up(&mut words, &Keyed(key), identity, identity)
+    }
+
     /// Looks in memory and in Redis, and loads nothing.
     pub async fn get(&self, key: &K) -> Lookup<V> {
-        let found = match self.binding().look_up(Keyed(key)) {
+        let found = match self.look_up(key) {
             Ok(value) => Some(value),
             Err(miss) => miss.get(Self::ENCODING).await,
         };
@@ -212,7 +225,7 @@ where
     where
         F: Future<Output = Result<Option<V>, E>>,
     {
-        let miss = match self.binding().look_up(Keyed(key)) {
+        let miss = match self.look_up(key) {
             Ok(value) => return Ok(value),
             Err(miss) => miss,
         };
@@ -281,8 +294,9 @@ where
             .await;
         let miss = {
             let mut identity = KeyWriter::new();
-            Keyed(key).identity(binding, &mut identity);
-            binding.miss(identity.finish(), &Keyed(key))
+            Keyed(key).identify_values(&mut identity);
+            Keyed(key).identify_paths(binding, &mut identity);
+            binding.miss(identity.finish(), Keyed(key).paths(binding))
         };
         miss.set(Self::ENCODING, Some(value), began.elapsed()).await;
         invalidated

@@ -93,7 +93,7 @@ pub mod __private {
     pub use crate::invalidation::Write;
     pub use crate::key::KeyPart;
     pub use crate::loading::{
-        Batch, BatchMap, Directory, ErrorSharing, Function, Hooks, Miss, Parts, lookup,
+        Batch, BatchMap, Directory, ErrorSharing, Function, Hooks, Miss, Parts,
     };
     pub use crate::site::{Options, Reader, Site, Tier, Usage, Writer};
     pub use crate::support::expansion::*;

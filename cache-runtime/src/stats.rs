@@ -165,13 +165,25 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn count(&self, event: Event) {
-        add(&self.tallies.get_or_default().events[event as usize], 1);
+        add(&self.tally().events[event as usize], 1);
+    }
+
+    #[inline(always)]
+    fn tally(&self) -> &Tally {
+        self.tallies.get().unwrap_or_else(|| self.first_tally())
+    }
+
+    /// Apart, so that a hit's stack frame has no room for one.
+    #[cold]
+    #[inline(never)]
+    fn first_tally(&self) -> &Tally {
+        self.tallies.get_or_default()
     }
 
     pub(crate) fn record_load(&self, took: Duration) {
-        let tally = self.tallies.get_or_default();
+        let tally = self.tally();
         let bucket = LOAD_TIME_BOUNDS.partition_point(|bound| *bound < took.as_secs_f64());
         add(&tally.loads_by_time[bucket], 1);
         add(

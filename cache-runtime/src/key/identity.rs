@@ -12,7 +12,7 @@ use serde::ser::{self, Serialize};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
-use super::Unusable;
+use super::{KeyPart, Unusable};
 
 /// Longer identities are replaced by their SHA-256.
 const INLINE_WORDS: usize = 32;
@@ -141,6 +141,13 @@ impl KeyWriter {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn push_part(&mut self, value: Option<&dyn KeyPart>) {
+        if let Some(value) = value {
+            value.write_identity(self);
+        }
+    }
+
     /// Says that the path is made of this many of the first values.
     #[inline]
     pub(crate) fn push_leading_path(&mut self, parts: usize) {
@@ -235,7 +242,7 @@ fn zigzag(value: impl Into<i64>) -> u64 {
 
 macro_rules! scalars {
     ($($method:ident($ty:ty) => $kind:ident, $payload:expr;)*) => {$(
-        #[inline]
+        #[inline(always)]
         fn $method(self, value: $ty) -> Result<(), Unusable> {
             self.head(Kind::$kind, $payload(value));
             Ok(())

@@ -94,14 +94,18 @@ impl<M: BatchMap> Batch<M> {
     pub(crate) fn add_with(&mut self, id: &M::Id, arguments: &impl Arguments) {
         let mut key = KeyWriter::new();
         let binding = &self.call.binding;
-        arguments.identity(binding, &mut key);
+        arguments.identify_values(&mut key);
+        arguments.identify_paths(binding, &mut key);
         let key = key.finish();
         if key.is_some_and(|key| !self.seen.insert(key.to_key())) {
             return;
         }
-        if let Some(hit) = key.and_then(|key| binding.hit::<Option<M::Value>>(key)) {
-            self.hits.extend(hit.map(|value| (id.clone(), value)));
+        let guard = binding.shelf.store.guard();
+        if let Some(hit) = key.and_then(|key| binding.hit::<Option<M::Value>>(key, &guard)) {
+            self.hits
+                .extend(hit.iter().map(|value| (id.clone(), value.clone())));
         } else {
+            drop(guard);
             let paths = arguments.paths(binding);
             self.call.add(key.map(KeyRef::to_key), paths);
             self.wanted.push(id.clone());

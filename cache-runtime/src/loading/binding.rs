@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::lifetime::Lifetimes;
 use crate::instance::{Instance, Shelf};
 use crate::key::{Key, KeyRef, KeyWriter, Path};
-use crate::memory::{Entry, Freshness, Limits};
+use crate::memory::{Entry, Freshness, Guard, Limits};
 use crate::scope::{Mode, Scope};
 use crate::site::{Options, Tier};
 use crate::stats::Event;
@@ -20,7 +20,10 @@ pub(crate) type Paths = SmallVec<[Path; 1]>;
 
 /// The arguments of one call.
 pub(crate) trait Arguments {
-    fn identity(&self, binding: &Binding, key: &mut KeyWriter);
+    /// Starts the identity.
+    fn identify_values(&self, key: &mut KeyWriter);
+    /// Ends it.
+    fn identify_paths(&self, binding: &Binding, key: &mut KeyWriter);
     fn paths(&self, binding: &Binding) -> Paths;
 }
 
@@ -152,42 +155,34 @@ impl Binding {
 
     /// The hit path: no lock, no allocation and no write to memory that other threads read.
     #[inline(always)]
-    pub(super) fn hit<V: Clone + 'static>(&self, key: KeyRef<'_>) -> Option<V> {
+    pub(super) fn hit<'g, V: 'static>(
+        &self,
+        key: KeyRef<'_>,
+        guard: &'g Guard<'_>,
+    ) -> Option<&'g V> {
         if !self.uses_memory {
             return None;
         }
-        if Scope::exists() {
-            return self.hit_in_scope(key);
-        }
-        self.serve(key, |_| ())
+        let entry = if Scope::exists() {
+            self.hit_in_scope(key, guard)
+        } else {
+            self.shelf.store.hit(key, self.freshness.ticket(), guard)
+        }?;
+        self.shelf.counters.count(Event::MemoryHit);
+        entry.value.downcast_ref()
     }
 
-    #[inline(never)]
-    fn hit_in_scope<V: Clone + 'static>(&self, key: KeyRef<'_>) -> Option<V> {
+    #[cold]
+    fn hit_in_scope<'g>(&self, key: KeyRef<'_>, guard: &'g Guard<'_>) -> Option<&'g Entry> {
         let scope = Scope::current();
         let needs_redis = scope.checks_tokens && self.options.tier != Tier::Local;
         if needs_redis || scope.skips_cache() || matches!(scope.mode, Mode::Refresh(_)) {
             return None;
         }
-        self.serve(key, |entry| {
-            scope
-                .load
-                .iter()
-                .for_each(|outer| outer.absorb(self.instance.id, entry));
-        })
-    }
-
-    #[inline(always)]
-    fn serve<V: Clone + 'static>(&self, key: KeyRef<'_>, note: impl FnOnce(&Entry)) -> Option<V> {
-        self.shelf.store.hit(
-            key,
-            self.freshness.ticket(),
-            #[inline(always)]
-            |entry| {
-                note(entry);
-                self.shelf.counters.count(Event::MemoryHit);
-                entry.value.downcast_ref().cloned()
-            },
-        )
+        let entry = self.shelf.store.hit(key, self.freshness.ticket(), guard)?;
+        if let Some(outer) = &scope.load {
+            outer.absorb(self.instance.id, entry);
+        }
+        Some(entry)
     }
 }

@@ -200,8 +200,10 @@ impl Call {
         };
         for index in self.open() {
             let (store, item) = (&self.binding.shelf.store, &mut self.items[index]);
-            if let Some(entry) = store.hit(item.key.borrowed(), ticket, |entry| Some(entry.clone()))
-            {
+            let hit = store
+                .hit(item.key.borrowed(), ticket, &store.guard())
+                .cloned();
+            if let Some(entry) = hit {
                 self.answer_with(index, entry, Event::MemoryHit);
             } else if let Some(entry) = store.peek(&item.key) {
                 item.why = match entry.basis.is_alive() {

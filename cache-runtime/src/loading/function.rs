@@ -31,15 +31,25 @@ pub struct Parts<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct CallOf<'a>(pub(super) &'static Reader, pub(super) Parts<'a>);
 
+/// Takes only what it needs, so that a hit need not have its [`Parts`] laid out in memory.
+#[inline(never)]
+fn spell_paths(binding: &Binding, own: &[&dyn KeyPart], depends_on: &[&[&dyn KeyPart]]) -> Paths {
+    let further = binding.depends_on.iter().zip(depends_on.iter().copied());
+    std::iter::once((&binding.namespace, own))
+        .chain(further)
+        .map(|(namespace, parts)| namespace.join(&PartWriter::of(parts)))
+        .collect()
+}
+
 impl CallOf<'_> {
     #[inline(always)]
-    fn path(&self, binding: &Binding) -> PartWriter {
+    fn path(&self, binding: &Binding) -> &[&dyn KeyPart] {
         let Self(reader, parts) = self;
-        PartWriter::of(if reader.usage.key.is_some() {
+        if reader.usage.key.is_some() {
             parts.key
         } else {
             &parts.arguments[..binding.path_parts]
-        })
+        }
     }
 
     /// A function's path follows from its arguments and its key, but not so that of its namesakes.
@@ -54,14 +64,12 @@ impl CallOf<'_> {
             key.push_leading_path(len);
             return len;
         }
-        let path = self.path(binding);
+        let path = PartWriter::of(self.path(binding));
         let mut leading = PartWriter::spelling(path.len());
-        if leading
-            .each(parts.receiver.as_slice())
-            .each(parts.arguments)
-            .as_str()
-            == path.as_str()
-        {
+        if let Some(receiver) = parts.receiver {
+            receiver.write_part(&mut leading);
+        }
+        if leading.each(parts.arguments).as_str() == path.as_str() {
             key.push_leading_path(path.len());
         } else {
             key.push_other_path(path.as_str());
@@ -72,14 +80,22 @@ impl CallOf<'_> {
 
 impl Arguments for CallOf<'_> {
     #[inline(always)]
-    fn identity(&self, binding: &Binding, key: &mut KeyWriter) {
-        let Self(reader, parts) = self;
-        if let Some(receiver) = parts.receiver {
-            receiver.write_identity(key);
-        }
-        for argument in parts.arguments {
+    fn identify_values(&self, key: &mut KeyWriter) {
+        // Outside a loop, and all read first, the compiler sees which types they are.
+        let nth = |index| self.1.arguments.get(index).copied();
+        let (first, second, third) = (nth(0), nth(1), nth(2));
+        key.push_part(self.1.receiver);
+        key.push_part(first);
+        key.push_part(second);
+        key.push_part(third);
+        for argument in self.1.arguments.iter().skip(3) {
             argument.write_identity(key);
         }
+    }
+
+    #[inline(always)]
+    fn identify_paths(&self, binding: &Binding, key: &mut KeyWriter) {
+        let Self(reader, parts) = self;
         let mut spelled = 0;
         if reader.name.is_some() {
             spelled = self.identify_path(binding, key);
@@ -95,12 +111,9 @@ impl Arguments for CallOf<'_> {
         }
     }
 
+    #[inline(always)]
     fn paths(&self, binding: &Binding) -> Paths {
-        let further = binding.depends_on.iter().zip(self.1.depends_on);
-        let further = further.map(|(namespace, parts)| namespace.join(&PartWriter::of(parts)));
-        std::iter::once(binding.namespace.join(&self.path(binding)))
-            .chain(further)
-            .collect()
+        spell_paths(binding, self.path(binding), self.1.depends_on)
     }
 }
 
@@ -122,7 +135,8 @@ impl Function<'_> {
         )
     }
 
-    pub(super) fn binding<V: 'static>(&self) -> BindingRef {
+    #[inline(never)]
+    pub(super) fn binding<V: 'static>(self) -> BindingRef {
         self.directory
             .find(self.likely_address())
             .unwrap_or_else(|| {
@@ -191,27 +205,18 @@ fn type_parameters(instantiation: &str) -> String {
 }
 
 /// Serves a call from memory, or gives what it takes to go on.
-///
-/// # Errors
-///
-/// A miss, which is no failure.
 #[inline(always)]
-pub fn lookup<V: Clone + Send + Sync + 'static>(
+pub(crate) fn lookup<V: Clone + 'static, R, M>(
     function: Function<'_>,
     parts: Parts<'_>,
-) -> Result<V, Miss<V>> {
-    match function.directory.among_first(function.likely_address()) {
-        Some(binding) => BindingRef::Static(binding).look_up(CallOf(function.reader, parts)),
-        None => lookup_elsewhere(function, parts),
-    }
-}
-
-#[inline(never)]
-fn lookup_elsewhere<V: Clone + Send + Sync + 'static>(
-    function: Function<'_>,
-    parts: Parts<'_>,
-) -> Result<V, Miss<V>> {
-    function
-        .binding::<V>()
-        .look_up(CallOf(function.reader, parts))
+    on_hit: impl FnOnce(V) -> R,
+    on_miss: impl FnOnce(Miss<V>) -> M,
+) -> Result<R, M> {
+    let (call, mut key) = (CallOf(function.reader, parts), KeyWriter::new());
+    call.identify_values(&mut key);
+    let binding = match function.directory.among_first(function.likely_address()) {
+        Some(binding) => BindingRef::Static(binding),
+        None => function.binding::<V>(),
+    };
+    binding.look_up(&mut key, &call, on_hit, on_miss)
 }

@@ -20,6 +20,7 @@ mod single;
 pub use batch::{Batch, BatchMap};
 pub(crate) use binding::{Arguments, Binding, BindingRef, Description};
 pub use directory::Directory;
-pub use function::{Function, Parts, lookup};
+pub(crate) use function::lookup;
+pub use function::{Function, Parts};
 pub use hooks::{ErrorSharing, Hooks};
 pub use single::Miss;

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::binding::{Arguments, BindingRef};
+use super::binding::{Arguments, BindingRef, Paths};
 use super::call::{Call, Next, Purpose};
 use super::hooks::Hooks;
 use super::lifetime::Verdict;
@@ -20,27 +20,29 @@ pub struct Miss<V> {
 }
 
 impl BindingRef {
+    /// The caller makes its result in place: each move of a large value costs a hit a tenth more.
     #[inline(always)]
-    pub(crate) fn look_up<V: Clone + 'static>(
+    pub(crate) fn look_up<V: Clone + 'static, R, M>(
         &self,
-        arguments: impl Arguments,
-    ) -> Result<V, Miss<V>> {
-        let mut key = KeyWriter::new();
-        arguments.identity(self, &mut key);
+        key: &mut KeyWriter,
+        arguments: &impl Arguments,
+        on_hit: impl FnOnce(V) -> R,
+        on_miss: impl FnOnce(Miss<V>) -> M,
+    ) -> Result<R, M> {
+        arguments.identify_paths(self, key);
         let key = key.finish();
         if let Some(key) = key
-            && let Some(value) = self.hit(key)
+            && let Some(value) = self.hit::<V>(key, &self.shelf.store.guard())
         {
-            return Ok(value);
+            return Ok(on_hit(value.clone()));
         }
-        // A copy, so that a hit need not have the arguments laid out in memory.
-        Err(self.miss(key, &{ arguments }))
+        Err(on_miss(self.miss(key, arguments.paths(self))))
     }
 
     #[cold]
-    pub(crate) fn miss<V>(&self, key: Option<KeyRef<'_>>, arguments: &dyn Arguments) -> Miss<V> {
+    pub(crate) fn miss<V>(&self, key: Option<KeyRef<'_>>, paths: Paths) -> Miss<V> {
         let mut call = Call::new(self);
-        call.add(key.map(KeyRef::to_key), arguments.paths(self));
+        call.add(key.map(KeyRef::to_key), paths);
         Miss {
             call,
             value: PhantomData,

@@ -10,4 +10,4 @@ pub(crate) use basis::{Basis, Dependencies, Dependency, Entry, Inherited, Vouch}
 pub(crate) use eviction::Prospect;
 pub(crate) use flights::{Flight, Flights, Landing, Outcome, Signal};
 pub(crate) use stamps::{Freshness, Stamp, Ticket};
-pub(crate) use store::{Limits, Store, Tenure};
+pub(crate) use store::{Guard, Limits, Store, Tenure};

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::fast::RandomState;
-use papaya::{Guard, HashMap};
+use papaya::{Guard as _, HashMap};
 
 use super::eviction::{Eviction, Prospect, Uses};
 use super::{Entry, Ticket};
@@ -14,6 +14,9 @@ use crate::sync::{AtomicU64, Mutex};
 
 /// The map frees removed entries in batches. Past this many bytes we hurry it.
 const MAX_UNFREED_BYTES: usize = 1 << 20;
+
+/// Keeps the entries that were found under it from being freed.
+pub(crate) type Guard<'a> = papaya::LocalGuard<'a>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
@@ -65,7 +68,7 @@ pub(crate) struct Usage {
 }
 
 impl Books {
-    fn strike_off(&mut self, resident: &Resident, guard: &impl Guard) {
+    fn strike_off(&mut self, resident: &Resident, guard: &Guard<'_>) {
         self.usage.entries -= 1;
         self.usage.bytes -= resident.bytes;
         self.unfreed_bytes += resident.bytes;
@@ -94,16 +97,20 @@ impl Store {
         }
     }
 
-    /// Reads the entry if a call with this ticket may be served from it.
     #[inline(always)]
-    pub(crate) fn hit<R>(
+    pub(crate) fn guard(&self) -> Guard<'_> {
+        self.map.guard()
+    }
+
+    /// The entry, if a call with this ticket may be served from it.
+    #[inline(always)]
+    pub(crate) fn hit<'g>(
         &self,
         key: KeyRef<'_>,
         ticket: Ticket,
-        read: impl FnOnce(&Entry) -> Option<R>,
-    ) -> Option<R> {
-        let guard = self.map.guard();
-        let resident = self.map.get(&key, &guard)?;
+        guard: &'g Guard<'_>,
+    ) -> Option<&'g Entry> {
+        let resident = self.map.get(&key, guard)?;
         if ticket.now >= resident.serve_until || !resident.entry.basis.is_trusted(ticket) {
             return None;
         }
@@ -114,7 +121,7 @@ impl Store {
             resident.survived.store(ticket.last_kill, Relaxed);
         }
         resident.uses.record();
-        read(&resident.entry)
+        Some(&resident.entry)
     }
 
     /// The entry, whether or not it may be served.
@@ -134,7 +141,7 @@ impl Store {
         self.prospect_of(key, &mut self.books.lock(), &guard)
     }
 
-    fn prospect_of(&self, key: &Key, books: &mut Books, guard: &impl Guard) -> Prospect {
+    fn prospect_of(&self, key: &Key, books: &mut Books, guard: &Guard<'_>) -> Prospect {
         let Usage { entries, bytes, .. } = books.usage;
         if entries < self.limits.entries && bytes + bytes / entries.max(1) <= self.limits.bytes {
             return Prospect::Fair;
@@ -189,13 +196,13 @@ impl Store {
         }
     }
 
-    fn at<'g>(&self, place: &Place, guard: &'g impl Guard) -> Option<&'g Resident> {
+    fn at<'g>(&self, place: &Place, guard: &'g Guard<'_>) -> Option<&'g Resident> {
         self.map
             .get(&place.key, guard)
             .filter(|resident| resident.place == place.number)
     }
 
-    fn uses<'g>(&self, place: &Place, guard: &'g impl Guard) -> Option<&'g Uses> {
+    fn uses<'g>(&self, place: &Place, guard: &'g Guard<'_>) -> Option<&'g Uses> {
         self.at(place, guard).map(|resident| &resident.uses)
     }
 

@@ -22,14 +22,17 @@ impl<V: Clone + Send + Sync + 'static> Store<V> {
         function: Function<'_>,
         parts: Parts<'_>,
     ) -> Result<R, SingleCall<R, V, E>> {
-        match lookup(function, parts) {
-            Ok(value) => Ok((shape.join)(Ok(value))),
-            Err(miss) => Err(SingleCall {
+        let (join, encoding) = (shape.join, self.0);
+        lookup(
+            function,
+            parts,
+            move |value| join(Ok(value)),
+            move |miss| SingleCall {
                 miss,
                 shape,
-                encoding: self.0,
-            }),
-        }
+                encoding,
+            },
+        )
     }
 }
 
