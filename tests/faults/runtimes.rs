@@ -174,7 +174,7 @@ fn a_paused_process_does_not_trust_its_memory_when_it_wakes() {
     std::thread::sleep(BOUND);
     writeln!(child.stdin(), "read").unwrap();
     child.thaw();
-    assert_eq!(answers.next().unwrap(), "version 1");
+    assert_eq!(answers.collect::<Vec<_>>(), ["version 1"]);
 }
 
 #[tokio::test]
