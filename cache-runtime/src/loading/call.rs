@@ -124,6 +124,7 @@ impl Call {
         let reads_first = self.checks_tokens || purpose != Purpose::GetOrLoad;
         // The hit path has just looked, though not for a stale entry.
         let mut has_looked = !reads_first && self.binding.lifetimes.stale_window.is_zero();
+        // What nobody will keep is read before stamps are taken or a flight is led.
         let mut has_read = has_looked
             && self.uses_redis
             && self.scope.load.is_none()
