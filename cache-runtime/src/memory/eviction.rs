@@ -140,11 +140,15 @@ impl<P> Eviction<P> {
         uses: impl Fn(&P) -> Option<&'a Uses>,
     ) -> Prospect {
         self.now.0 = self.now.0.wrapping_add(1);
-        let residents = self.len();
+        let (residents, room) = (self.len(), self.room_for_newcomers());
+        // Those that came before the cache was full had nobody to compete with.
+        let early = self.newcomers.len().saturating_sub(room);
+        let early = self.newcomers.drain(..early);
+        self.main.extend(early.map(|place| (place, self.now)));
         match self.ghosts.visit(hash, self.now, residents) {
             Visit::First => Prospect::Poor,
             Visit::Unrecorded => Prospect::Fair,
-            Visit::Again { away } if away <= self.room_for_newcomers() => Prospect::Fair,
+            Visit::Again { away } if away <= room => Prospect::Fair,
             Visit::Again { away } => {
                 // Each step wears down a resident, so a key that was long away gets few.
                 let steps = (residents * GHOSTS_PER_RESIDENT / away).clamp(1, MAX_STEPS);
@@ -179,18 +183,15 @@ impl<P> Eviction<P> {
     /// The place to give up. Never the last of the short queue, unless it is the only one.
     pub(super) fn victim<'a>(&mut self, uses: impl Fn(&P) -> Option<&'a Uses>) -> Option<P> {
         let room = self.room_for_newcomers();
-        loop {
-            let (place, has_rivals) = if let Some(place) = self.displaced.pop_front() {
-                (place, true)
-            } else if self.newcomers.len() > room {
-                // Those that came before the cache was full had nobody to compete with.
-                (self.newcomers.pop_front()?, self.newcomers.len() == room)
-            } else {
-                break;
-            };
-            match uses(&place) {
-                Some(count) if has_rivals && !count.spend() => return Some(place),
-                Some(_) => self.main.push_back((place, self.now)),
+        let mut next = || {
+            let is_over = self.newcomers.len() > room;
+            let oldest = || is_over.then(|| self.newcomers.pop_front())?;
+            self.displaced.pop_front().or_else(oldest)
+        };
+        while let Some(place) = next() {
+            match uses(&place).map(Uses::spend) {
+                Some(false) => return Some(place),
+                Some(true) => self.main.push_back((place, self.now)),
                 None => {}
             }
         }
@@ -355,6 +356,13 @@ mod tests {
                 assert_eq!(model.laps(3, key..key + 1), 1, "capacity {capacity}");
             }
         }
+    }
+
+    #[test]
+    fn a_cache_that_is_just_full_makes_room_for_a_small_new_loop() {
+        let mut model = Model::choosy(1_000);
+        model.laps(1, 0..1_000);
+        assert_eq!(model.laps(5, 5_000..5_020), 20);
     }
 
     #[test]
