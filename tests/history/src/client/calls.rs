@@ -100,7 +100,8 @@ async fn list(db: &Source, group: u8) -> Vec<Row> {
     slowly(RowId::in_group(group).map(|id| db.read(id)).collect()).await
 }
 
-#[cached(ns = "joined", ttl = "1h", depends_on(ns = "row", key = (group, item)), skip(db))]
+/// With room for few of its rows, so that some reads pass a full memory.
+#[cached(ns = "joined", ttl = "1h", capacity = 8, depends_on(ns = "row", key = (group, item)), skip(db))]
 async fn joined(db: &Source, group: u8, item: u8) -> Row {
     query(db, group, item).await
 }
