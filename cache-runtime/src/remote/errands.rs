@@ -1,7 +1,5 @@
 //! Work that a call leaves to the background thread, and that a flush still has to wait for.
 
-use std::collections::VecDeque;
-
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -9,16 +7,18 @@ use crate::background;
 
 /// Each errand holds a sender that it never uses, and its end closes the channel.
 #[derive(Default)]
-pub(crate) struct Errands(Mutex<VecDeque<watch::Receiver<()>>>);
+pub(crate) struct Errands(Mutex<Vec<watch::Receiver<()>>>);
 
 impl Errands {
     pub(crate) fn start(&self, errand: impl Future<Output = ()> + Send + 'static) {
         let (running, end) = watch::channel(());
         let mut ends = self.0.lock();
-        while ends.front().is_some_and(|end| end.has_changed().is_err()) {
-            ends.pop_front();
+        if ends.len() == ends.capacity() {
+            ends.retain(|end| end.has_changed().is_ok());
+            let left = ends.len();
+            ends.reserve(left);
         }
-        ends.push_back(end);
+        ends.push(end);
         background::runtime().spawn(async move {
             errand.await;
             drop(running);
