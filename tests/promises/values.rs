@@ -225,7 +225,8 @@ fn replace_by_a_list(fleet: &Fleet, key: &str) {
 
 #[tokio::test]
 async fn a_key_of_another_type_is_a_miss_and_gets_repaired() {
-    repairs(|fleet, key, _| replace_by_a_list(fleet, key)).await;
+    let undecodable = repairs(|fleet, key, _| replace_by_a_list(fleet, key)).await;
+    assert_eq!(undecodable, 1);
 }
 
 #[tokio::test]

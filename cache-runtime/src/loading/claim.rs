@@ -178,6 +178,7 @@ impl Call {
                 (Some(_), false) => {}
             }
             claims.appeared |= item.has_appeared(&answers[at + 1]);
+            // `MGET` takes a key of another type for a missing one, so only the peek shows it.
             if let Reply::Garbage = answers[at + 1].reply {
                 item.note_undecodable(&self.binding);
             }
@@ -226,12 +227,6 @@ impl Call {
             let term = guesses
                 .iter()
                 .fold(sighting.term, |term, (_, token)| mix(term, *token));
-            // Fetches share one command, but would also bring a large value that will not do.
-            let look = if sighting.was_vacant {
-                Action::Fetch
-            } else {
-                Action::Peek
-            };
             bids.open.push(Bid {
                 index,
                 digest: sighting.digest,
@@ -245,7 +240,7 @@ impl Call {
                 term,
                 Action::create(bids.holder, LEASE_LIFE),
             );
-            item.on_value(&self.binding, commands, [look]);
+            item.on_value(&self.binding, commands, [Action::Peek]);
         }
     }
 

@@ -60,8 +60,6 @@ pub(super) struct Sighting {
     pub(super) digest: [u8; 16],
     /// One for each of the item's own stamps.
     pub(super) tokens: SmallVec<[Seen; 2]>,
-    /// Whether a read has found no value at all.
-    pub(super) was_vacant: bool,
     /// The serial of an envelope that was read and would not do.
     pub(super) refused: Option<u64>,
     /// Changes the name of the lease, to get past a holder that has had its time.
@@ -210,7 +208,6 @@ impl Item {
             Sighting {
                 digest,
                 tokens: smallvec::smallvec![Seen::default(); stamps.sum()],
-                was_vacant: false,
                 refused: None,
                 term: 0,
                 lease: None,

@@ -253,7 +253,6 @@ fn examine(
     stored: &Reply,
     time_left: Option<&Reply>,
 ) -> Option<Find> {
-    item.sighting(binding).was_vacant = matches!(stored, Reply::Nothing);
     let bytes = match (stored, time_left) {
         // The second: it was written between the two commands.
         (Reply::Nothing, _) | (_, Some(Reply::Number(-2))) => return None,
