@@ -293,10 +293,9 @@ where
             .invalidate_path(Keyed(key).path(binding), Duration::ZERO)
             .await;
         let miss = {
-            let mut identity = KeyWriter::new();
-            Keyed(key).identify_values(&mut identity);
-            Keyed(key).identify_paths(binding, &mut identity);
-            binding.miss(identity.finish(), Keyed(key).paths(binding))
+            let mut words = KeyWriter::new();
+            Keyed(key).identify(binding, &mut words);
+            binding.miss(words.finish(), Keyed(key).paths(binding))
         };
         miss.set(Self::ENCODING, Some(value), began.elapsed()).await;
         invalidated

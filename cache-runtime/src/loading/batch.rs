@@ -94,8 +94,7 @@ impl<M: BatchMap> Batch<M> {
     pub(crate) fn add_with(&mut self, id: &M::Id, arguments: &impl Arguments) {
         let mut key = KeyWriter::new();
         let binding = &self.call.binding;
-        arguments.identify_values(&mut key);
-        arguments.identify_paths(binding, &mut key);
+        arguments.identify(binding, &mut key);
         let key = key.finish();
         if key.is_some_and(|key| !self.seen.insert(key.to_key())) {
             return;

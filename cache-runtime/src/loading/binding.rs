@@ -25,6 +25,13 @@ pub(crate) trait Arguments {
     /// Ends it.
     fn identify_paths(&self, binding: &Binding, key: &mut KeyWriter);
     fn paths(&self, binding: &Binding) -> Paths;
+
+    /// Both at once. A single hit keeps them apart, to write its values before it has a binding.
+    #[inline(always)]
+    fn identify(&self, binding: &Binding, key: &mut KeyWriter) {
+        self.identify_values(key);
+        self.identify_paths(binding, key);
+    }
 }
 
 pub(crate) struct Description<'a> {

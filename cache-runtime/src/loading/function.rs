@@ -55,7 +55,7 @@ impl CallOf<'_> {
     /// A function's path follows from its arguments and its key, but not so that of its namesakes.
     /// Gives the number of parts.
     #[inline(always)]
-    fn identify_path(&self, binding: &Binding, key: &mut KeyWriter) -> usize {
+    fn set_apart_from_namesakes(&self, binding: &Binding, key: &mut KeyWriter) -> usize {
         let Self(reader, parts) = self;
         if reader.usage.key.is_none() && parts.receiver.is_none() {
             let len = PartWriter::counting(binding.path_parts)
@@ -98,7 +98,7 @@ impl Arguments for CallOf<'_> {
         let Self(reader, parts) = self;
         let mut spelled = 0;
         if reader.name.is_some() {
-            spelled = self.identify_path(binding, key);
+            spelled = self.set_apart_from_namesakes(binding, key);
         }
         // Whole, since a key may name what is skipped, and a path stops short of a struct.
         for part in &parts.key[spelled.min(parts.key.len())..] {
