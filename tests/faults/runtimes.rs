@@ -2,13 +2,17 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, mpsc};
+use std::task::{Context, Wake};
+use std::thread::ThreadId;
 use std::time::Duration;
 
 use cache_tests::{Links, Process, Relay, Server, eventually, wait_until};
 use futures_executor::block_on;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::support::{App, BOUND, assert_caching, at, child_input, new_id, this_test_again};
+use crate::support::{App, BOUND, assert_caching, at, child_input, ids, new_id, this_test_again};
 
 fn runtime() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
@@ -71,6 +75,69 @@ async fn a_blocked_runtime_serves_nothing_stale_and_keeps_its_memory() {
     let loads = b.loads();
     b.read("kept").await;
     assert_eq!(b.loads(), loads);
+}
+
+/// Blocks one thread in the first wake that it makes, and passes on those of the others.
+struct Trap {
+    victim: ThreadId,
+    release: Arc<Mutex<mpsc::Receiver<()>>>,
+    woken_by_another: AtomicBool,
+}
+
+impl Wake for Trap {
+    fn wake(self: Arc<Self>) {
+        if std::thread::current().id() == self.victim {
+            let _released = self.release.lock().unwrap().recv();
+        } else {
+            self.woken_by_another.store(true, SeqCst);
+        }
+    }
+}
+
+#[test]
+fn answers_reach_their_callers_although_the_worker_that_got_them_is_blocked() {
+    let server = Server::start();
+    let usual = runtime();
+    let (a, b) = usual.block_on(App::pair_on(&server));
+    // One wave, and several.
+    for ids in [ids(4), ids(64)] {
+        ids.iter().for_each(|id| usual.block_on(a.hold(id)));
+        let before = b.stats();
+        let blocked = runtime();
+        let ((release, released), (go, gone)) = (mpsc::channel(), mpsc::channel());
+        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+        let context = blocked.handle().clone();
+        let worker = std::thread::spawn(move || gone.recv().map(|()| blocked.block_on(stopped)));
+
+        let (_context, released) = (context.enter(), Arc::new(Mutex::new(released)));
+        let start = |id| {
+            let trap = Arc::new(Trap {
+                victim: worker.thread().id(),
+                release: Arc::clone(&released),
+                woken_by_another: AtomicBool::new(false),
+            });
+            let (mut call, waker) = (Box::pin(b.read_redis(id)), Arc::clone(&trap).into());
+            let first = call.as_mut().poll(&mut Context::from_waker(&waker));
+            assert!(first.is_pending());
+            (call, trap)
+        };
+        let calls: Vec<_> = ids.iter().map(String::as_str).map(start).collect();
+        go.send(()).unwrap();
+        let all_woken = || {
+            calls
+                .iter()
+                .all(|(_, trap)| trap.woken_by_another.load(SeqCst))
+        };
+        wait_until("every caller is woken", all_woken);
+
+        for (call, _) in calls {
+            block_on(call);
+        }
+        let after = b.stats();
+        assert_eq!(after.redis_hits - before.redis_hits, ids.len() as u64);
+        drop((release, stop));
+        let _stopped = worker.join().unwrap();
+    }
 }
 
 #[test]

@@ -113,8 +113,10 @@ impl Call {
                 .for_each(|item| item.counts_as = Some(Event::Bypassed));
             return Next::Bypass;
         }
-        if let Some(remote) = &self.binding.instance.remote {
-            remote.connected(&mut self.budget).await;
+        if let Some(remote) = &self.binding.instance.remote
+            && remote.is_connecting()
+        {
+            Box::pin(remote.connected(&mut self.budget)).await;
         }
         if let Mode::Refresh(_) = self.scope.mode {
             Box::pin(self.refresh()).await;

@@ -8,7 +8,7 @@ use super::call::Call;
 use super::item::{Item, Seen, Why};
 use crate::clock::Tick;
 use crate::memory::{Basis, Dependency, Entry, Outcome, Prospect, Tenure, Vouch};
-use crate::remote::{Action, Answer, Answers, Commands, Reply, all_accepted};
+use crate::remote::{Action, Answer, Answers, Commands, Reply};
 use crate::stats::Event;
 use crate::value::envelope::{self, Header, Payload};
 use crate::value::{Serde, Value};
@@ -57,13 +57,6 @@ impl Call {
                 .exchange(&mut commands, &mut self.budget)
         };
         let answers = exchange.await;
-        let remote = self.binding.instance.remote.as_ref()?;
-        let accepted = |answers: &Answers| {
-            all_accepted(answers)
-                .inspect_err(|error| remote.note_refusal(error))
-                .is_ok()
-        };
-        let answers = answers.ok().filter(accepted);
         if answers.is_none() {
             self.uses_redis = false;
             self.binding.shelf.counters.count(Event::RedisError);

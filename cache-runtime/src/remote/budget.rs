@@ -44,6 +44,7 @@ impl Budget {
     }
 
     /// Charges for a wait, which can have ended long before the caller was polled again.
+    #[inline]
     pub(super) fn settle<T>(
         &mut self,
         began: Instant,

@@ -97,11 +97,9 @@ impl Commands {
         self.keys.len()
     }
 
-    pub(super) fn with_room_of(like: &Self) -> Self {
-        Self {
-            keys: SmallVec::with_capacity(like.keys.len()),
-            actions: SmallVec::with_capacity(like.len()),
-        }
+    pub(super) fn clear(&mut self) {
+        self.keys.clear();
+        self.actions.clear();
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], &Action)> + Clone {

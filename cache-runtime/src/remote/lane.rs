@@ -1,24 +1,23 @@
 //! One runtime's way to Redis: the requests that are gathering, and the task that sends them.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::convert::Infallible;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker};
 
 use futures_util::StreamExt;
-use futures_util::stream::FuturesOrdered;
-use parking_lot::Mutex;
-use tokio::sync::Notify;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::lanes::may_go_again;
 use super::transport::Connections;
 use super::trip::{Parcel, Trip};
-use super::{Answer, Commands, Remote, all_accepted};
+use super::wave::{FEW_CALLERS, Wave};
+use super::{Commands, Remote, all_accepted};
 use crate::Error;
 
 /// While this many round trips are out, requests gather for the next.
-const MAX_TRIPS: usize = 4;
-
-/// With more callers than this in a trip, gathering pays more than sending at once.
-const FEW_CALLERS: usize = 2;
+const MAX_TRIPS: usize = 8;
 
 /// A parcel with this many commands leaves the rest to another trip if there is one to spare, so
 /// that Redis works on the one while callers decode the other.
@@ -27,9 +26,16 @@ const FULL_PARCEL: usize = 384;
 #[derive(Default)]
 struct Queue {
     parcels: VecDeque<Parcel>,
+    /// Oldest first. A trip stays here until its last caller is in a wave.
     out: VecDeque<Arc<Trip>>,
-    /// Empty, and with the room that the last parcel needed.
+    /// And here until the next inspection, since a worker that is blocked keeps its wave back.
+    in_waves: Vec<Weak<Trip>>,
+    /// How many callers the lane had when the last answers came.
+    crowd: usize,
+    /// Empty, and with the room that an earlier parcel needed.
     spare: Commands,
+    /// The lane's task, while it has nothing to do and a trip to spare.
+    sleeper: Option<Waker>,
     /// Whether the last trip went well and no caller is making its own.
     is_free: bool,
     /// Whether these parcels were already here at the last inspection.
@@ -37,9 +43,24 @@ struct Queue {
     ended: bool,
 }
 
+impl Queue {
+    fn may_send(&self) -> bool {
+        self.out.len() < MAX_TRIPS
+    }
+
+    fn first_answered(&self) -> Option<&Arc<Trip>> {
+        self.out.front().filter(|trip| trip.is_over())
+    }
+
+    fn callers(&self) -> usize {
+        let gathering = self.parcels.iter().map(|parcel| parcel.callers);
+        let sent = self.out.iter().map(|trip| trip.held_callers());
+        gathering.chain(sent).sum()
+    }
+}
+
 pub(super) struct Lane {
     queue: Mutex<Queue>,
-    wake: Notify,
     pub(super) connections: Connections,
 }
 
@@ -55,7 +76,6 @@ impl Lane {
     pub(super) fn new(connections: Connections) -> Self {
         Self {
             queue: Mutex::default(),
-            wake: Notify::new(),
             connections,
         }
     }
@@ -87,8 +107,7 @@ impl Lane {
         std::mem::swap(&mut parcel.commands, &mut queue.spare);
         let joined = join(&mut parcel);
         queue.parcels.push_back(parcel);
-        drop(guard);
-        self.wake.notify_one();
+        wake_task(guard);
         Entrance::Joined(joined)
     }
 
@@ -107,6 +126,14 @@ impl Lane {
             .collect()
     }
 
+    /// Wakes the callers that were put in a wave, unless they have left with their answers.
+    pub(super) fn wake_stragglers(&self) {
+        let in_waves = std::mem::take(&mut self.queue.lock().in_waves);
+        for trip in in_waves.iter().filter_map(Weak::upgrade) {
+            trip.dismiss();
+        }
+    }
+
     /// The parcels, if none has been sent since the last call of this.
     pub(super) fn take_lingering(&self) -> VecDeque<Parcel> {
         let queue = &mut *self.queue.lock();
@@ -122,72 +149,80 @@ impl Lane {
         let mut queue = self.queue.lock();
         if !queue.ended {
             queue.parcels.append(&mut parcels);
-            self.wake.notify_one();
+            wake_task(queue);
         }
     }
 
     /// Gives back what was never sent.
     pub(super) fn end(&self) -> VecDeque<Parcel> {
         self.connections.close();
+        self.wake_stragglers();
         let ended = Queue {
             ended: true,
             ..Queue::default()
         };
-        std::mem::replace(&mut *self.queue.lock(), ended).parcels
+        let left = std::mem::replace(&mut *self.queue.lock(), ended);
+        for trip in left.out {
+            trip.dismiss();
+        }
+        left.parcels
     }
 
-    pub(super) async fn drive(&self, remote: &Remote) {
-        let mut trips = FuturesOrdered::new();
-        let mut is_busy = false;
-        loop {
-            tokio::select! {
-                biased;
-                Some((parcel, answers)) = trips.next() => is_busy = self.hand_out(remote, &parcel, answers) > FEW_CALLERS,
-                () = self.wake.notified(), if trips.len() < MAX_TRIPS => {
-                    // The callers that were just answered are about to ask again.
-                    if is_busy {
-                        tokio::task::yield_now().await;
-                    }
-                    if let Some(parcel) = self.next_parcel() {
-                        trips.push_back(async move {
-                            let mut answers = remote.trip(&self.connections, &parcel.commands).await;
-                            if may_go_again(&parcel.commands, &answers) {
-                                answers = remote.trip(&self.connections, &parcel.commands).await;
-                            }
-                            (parcel, answers)
-                        });
-                    }
-                }
+    /// Takes turns with the callers: each turn starts one wave of them, and sends what the last asked.
+    pub(super) async fn drive(&self, remote: &Remote) -> Infallible {
+        let (mut trips, mut wave) = (FuturesUnordered::new(), Wave::default());
+        let turn = |context: &mut Context<'_>| {
+            while trips.poll_next_unpin(context) == Poll::Ready(Some(())) {}
+            self.gather(&mut wave);
+            let follows_the_wave = wave.start(context.waker());
+
+            // After the wave, because tokio runs first what was woken last: the connection's task.
+            while let Some(parcel) = self.next_parcel() {
+                trips.push(self.carry(remote, parcel));
             }
+            while trips.poll_next_unpin(context) == Poll::Ready(Some(())) {}
+            if !follows_the_wave {
+                self.sleep_if_idle(context.waker());
+            }
+            Poll::Pending
+        };
+        std::future::poll_fn(turn).await
+    }
+
+    fn gather(&self, wave: &mut Wave) {
+        let queue = &mut *self.queue.lock();
+        queue.sleeper = None;
+        wave.fit(queue.crowd);
+        while let Some(trip) = queue.first_answered()
+            && trip.fill(wave)
+        {
+            queue.in_waves.push(Arc::downgrade(trip));
+            queue.out.pop_front();
         }
     }
 
     fn next_parcel(&self) -> Option<Parcel> {
-        let mut queue = self.queue.lock();
+        let mut queue = Some(self.queue.lock()).filter(|queue| queue.may_send())?;
         let parcel = queue.parcels.pop_front()?;
         queue.lingering = false;
         queue.out.push_back(Arc::clone(&parcel.trip));
-        if parcel.commands.len() <= 2 * FULL_PARCEL {
-            queue.spare = Commands::with_room_of(&parcel.commands);
-        }
-        if !queue.parcels.is_empty() {
-            self.wake.notify_one();
-        }
         Some(parcel)
     }
 
-    /// Says how many callers there were.
-    fn hand_out(
-        &self,
-        remote: &Remote,
-        parcel: &Parcel,
-        answers: Result<Vec<Answer>, Error>,
-    ) -> usize {
+    fn sleep_if_idle(&self, task: &Waker) {
         let mut queue = self.queue.lock();
-        queue.out.pop_front();
-        // A caller that goes ahead of a crowd would cost it one more trip.
-        queue.is_free = answers.is_ok() && parcel.callers <= FEW_CALLERS;
-        drop(queue);
+        if queue.first_answered().is_some() || (queue.may_send() && !queue.parcels.is_empty()) {
+            task.wake_by_ref();
+        } else if queue.may_send() {
+            queue.sleeper = Some(task.clone());
+        }
+    }
+
+    async fn carry(&self, remote: &Remote, mut parcel: Parcel) {
+        let mut answers = remote.trip(&self.connections, &parcel.commands).await;
+        if may_go_again(&parcel.commands, &answers) {
+            answers = remote.trip(&self.connections, &parcel.commands).await;
+        }
         if parcel.has_strays
             && let Err(error) = answers
                 .as_deref()
@@ -196,7 +231,24 @@ impl Lane {
         {
             remote.note_loss(&error);
         }
-        parcel.trip.finish(answers);
-        parcel.callers
+        let is_small = parcel.commands.len() <= 2 * FULL_PARCEL;
+        parcel.commands.clear();
+
+        let mut queue = self.queue.lock();
+        if is_small {
+            std::mem::swap(&mut queue.spare, &mut parcel.commands);
+        }
+        // A caller that goes ahead of a crowd would cost it one more trip.
+        queue.is_free = answers.is_ok() && parcel.callers <= FEW_CALLERS;
+        queue.crowd = queue.callers();
+        parcel.trip.settle(answers);
+    }
+}
+
+fn wake_task(mut queue: MutexGuard<'_, Queue>) {
+    let sleeper = queue.sleeper.take();
+    drop(queue);
+    if let Some(task) = sleeper {
+        task.wake();
     }
 }

@@ -52,7 +52,7 @@ impl Lanes {
 pub(super) enum Asked {
     Seated(Seat),
     /// The caller is to make its own trip on the lane's connections.
-    Direct(Box<(Arc<Lane>, Commands)>),
+    Direct(Arc<Lane>),
 }
 
 impl Remote {
@@ -71,30 +71,27 @@ impl Remote {
                     self.enter(lane, false, &mut join)
                 }
             });
-            seat.map_or_else(
-                || Asked::Direct(Box::new((Arc::clone(lane), std::mem::take(commands)))),
-                Asked::Seated,
-            )
+            seat.map_or_else(|| Asked::Direct(Arc::clone(lane)), Asked::Seated)
         })
     }
 
     pub(super) async fn make_own_trip(
         self: &Arc<Self>,
-        lane: &Lane,
+        lane: Arc<Lane>,
         commands: Commands,
-    ) -> Result<Answers, Error> {
+    ) -> Answers {
         let answers = self.trip(&lane.connections, &commands).await;
         if may_go_again(&commands, &answers) {
-            return self.in_turn(lane, commands).await;
+            return self.in_turn(&lane, commands).await;
         }
-        answers.inspect(|_| lane.free()).map(Answers::from)
+        Answers::of_own_trip(answers.inspect(|_| lane.free()))
     }
 
     /// Answered after all that the caller's lane holds now, however long that takes.
     pub(super) fn ask_in_turn(
         self: &Arc<Self>,
         commands: Commands,
-    ) -> impl Future<Output = Result<Answers, Error>> + use<> {
+    ) -> impl Future<Output = Answers> + use<> {
         self.with_own_lane(|lane, _| self.in_turn(lane, commands))
     }
 
@@ -155,6 +152,7 @@ impl Remote {
             for trip in lane.trips() {
                 trip.expire(Instant::now() + next_in);
             }
+            lane.wake_stragglers();
             if runtime != background::runtime().id() {
                 self.hand_to_background(lane.take_lingering());
             }
@@ -165,14 +163,10 @@ impl Remote {
         self: &Arc<Self>,
         lane: &Lane,
         mut commands: Commands,
-    ) -> impl Future<Output = Result<Answers, Error>> + use<> {
+    ) -> impl Future<Output = Answers> + use<> {
         let seat = self.enter(lane, false, |parcel| parcel.join(&mut commands, None));
-        async {
-            seat.ok_or_else(disconnected)?
-                .await
-                .0
-                .ok_or_else(disconnected)?
-        }
+        let seat = seat.expect("it may not go direct");
+        async { seat.await.expect("it has no deadline") }
     }
 
     /// `None` if the caller is to make the trip itself.
@@ -276,7 +270,7 @@ impl Driver {
     async fn run(self) {
         tokio::select! {
             biased;
-            () = self.lane.drive(&self.remote) => {}
+            never = self.lane.drive(&self.remote) => match never {},
             () = self.remote.ended.wait() => {}
         }
     }

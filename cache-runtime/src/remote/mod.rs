@@ -5,6 +5,7 @@ mod budget;
 mod command;
 mod delivery;
 mod errands;
+mod exchange;
 mod health;
 mod lane;
 mod lanes;
@@ -16,10 +17,11 @@ mod supervisor;
 #[cfg_attr(not(feature = "redis"), path = "transport/absent.rs")]
 mod transport;
 mod trip;
+mod wave;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::RwLock;
 use tokio::sync::SetOnce;
@@ -29,7 +31,7 @@ use budget::Overrun;
 pub(crate) use command::{Action, Answer, Commands, Reply, all_accepted};
 use errands::Errands;
 use health::{Health, Link, Status};
-use lanes::{Asked, Lanes};
+use lanes::Lanes;
 use outbox::Outbox;
 use renewals::Renewals;
 pub(crate) use renewals::{LEASE_LIFE, Renewal};
@@ -136,77 +138,16 @@ impl Remote {
         status.expect("the sender is borrowed").clone()
     }
 
+    pub(crate) fn is_connecting(&self) -> bool {
+        self.health.usable_from() == Tick::NEVER && self.health.link() == Link::Connecting
+    }
+
     /// Waits out a first attempt to connect, so that early calls are cached like later ones.
     pub(crate) async fn connected(&self, budget: &mut Budget) {
-        if !self.health.is_usable() && self.health.link() == Link::Connecting {
-            let settled = self.status_when(|status| status.link != Link::Connecting);
-            if let Err(overrun) = budget.spend(settled).await {
-                self.stalled(&overrun);
-            }
+        let settled = self.status_when(|status| status.link != Link::Connecting);
+        if let Err(overrun) = budget.spend(settled).await {
+            self.stalled(&overrun);
         }
-    }
-
-    /// Starts one round trip, and leaves `commands` empty. The future is small and does not hold them.
-    pub(crate) fn exchange<'a>(
-        self: &'a Arc<Self>,
-        commands: &mut Commands,
-        budget: &'a mut Budget,
-    ) -> impl Future<Output = Result<Answers, Error>> + use<'a> {
-        let began = Instant::now();
-        let start = if !self.health.is_usable() {
-            Err(None)
-        } else if let Some(receipt) = self.pending_for(commands) {
-            Err(Some(Box::new((receipt, std::mem::take(commands)))))
-        } else {
-            Ok(self.ask(commands, began + budget.left()))
-        };
-        async move {
-            let (asked, began) = match start {
-                Ok(asked) => (asked, began),
-                Err(None) => return Err(disconnected()),
-                Err(Some(mut held_back)) => {
-                    Box::pin(self.deleted(held_back.0, budget)).await?;
-                    let began = Instant::now();
-                    (self.ask(&mut held_back.1, began + budget.left()), began)
-                }
-            };
-            let answers = match asked {
-                Asked::Seated(seat) => {
-                    let (answers, ended) = seat.await;
-                    budget.settle(began, ended, answers)
-                }
-                Asked::Direct(mut direct) => {
-                    Box::pin(async {
-                        budget
-                            .spend(self.make_own_trip(&direct.0, std::mem::take(&mut direct.1)))
-                            .await
-                    })
-                    .await
-                }
-            };
-            match answers {
-                Ok(answers) => answers,
-                Err(Overrun { blames_redis: true }) => Err(Error::timeout()),
-                Err(Overrun {
-                    blames_redis: false,
-                }) => return Err(Error::timeout()),
-            }
-            .inspect_err(|error| self.health.trip(error))
-        }
-    }
-
-    /// The invalidation of this instance's that must reach Redis before it is asked about these stamps.
-    fn pending_for(&self, commands: &Commands) -> Option<Receipt> {
-        if self.outbox.is_idle() {
-            return None;
-        }
-        let stamps = commands
-            .iter()
-            .filter(|(_, action)| matches!(action, Action::Token | Action::Create { .. }));
-        let last = stamps
-            .map(|(stamp, _)| self.outbox.last_to_hit(stamp))
-            .max()?;
-        (!self.outbox.has_delivered(last)).then_some(Receipt(last))
     }
 
     fn stalled(&self, overrun: &Overrun) -> Error {
@@ -221,28 +162,18 @@ impl Remote {
         let asked = self.ask_in_turn(leases.iter().map(|lease| (lease, Action::Token)).collect());
         let remote = Arc::clone(self);
         self.errands.start(async move {
-            if let Ok(answers) = asked.await {
-                let held = leases
-                    .iter()
-                    .zip(&*answers)
-                    .filter(|(_, answer)| answer.token() == Some(holder));
-                remote.tell(&mut held.map(|(lease, _)| (lease, Action::Delete)).collect());
-            }
+            let answers = asked.await;
+            let held = leases
+                .iter()
+                .zip(&*answers)
+                .filter(|(_, answer)| answer.token() == Some(holder));
+            remote.tell(&mut held.map(|(lease, _)| (lease, Action::Delete)).collect());
         });
     }
 
     /// For how long Redis may have been refusing other instances' deletes, for all we know.
     pub(crate) fn unchecked_for(&self) -> Duration {
         self.health.checked_at().until(Tick::now())
-    }
-
-    /// Redis has refused a command. A full one still serves reads, so that opens no breaker.
-    pub(crate) fn note_refusal(&self, error: &Error) {
-        if error.kind() == ErrorKind::OutOfMemory {
-            self.health.report(error);
-        } else {
-            self.health.trip(error);
-        }
     }
 
     pub(crate) fn renew(&self, commands: Commands) -> Renewal {
@@ -315,7 +246,8 @@ impl Remote {
         if let Link::Down(error) = status.link {
             return Err(error);
         }
-        all_accepted(&self.ask_in_turn(self.every_kind_of_request()).await?)?;
+        let answers = self.ask_in_turn(self.every_kind_of_request()).await;
+        all_accepted(answers.outcome().map_err(Error::clone)?)?;
         while !self.health.is_usable() {
             let from = self.health.usable_from();
             let pause = Tick::now().until(from);

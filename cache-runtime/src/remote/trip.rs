@@ -10,6 +10,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::wave::Wave;
 use super::{Answer, Commands, disconnected};
 use crate::Error;
 
@@ -17,32 +18,76 @@ use crate::Error;
 type Caller = (Waker, Option<Instant>);
 
 #[derive(Default)]
+struct Waiting {
+    /// `None` is a caller that has been told that its deadline has passed.
+    callers: Vec<Option<Caller>>,
+    /// How many of them, from the first on, have been put in waves.
+    in_waves: usize,
+}
+
+#[derive(Default)]
 pub(super) struct Trip {
     /// With the moment at which it came.
     outcome: OnceLock<(Result<Vec<Answer>, Error>, Instant)>,
-    /// `None` is a caller that has been told that its deadline has passed.
-    waiting: Mutex<Vec<Option<Caller>>>,
+    waiting: Mutex<Waiting>,
 }
 
 impl Trip {
-    pub(super) fn finish(&self, answers: Result<Vec<Answer>, Error>) {
-        if self.outcome.set((answers, Instant::now())).is_err() {
-            return;
-        }
-        let waiting = std::mem::take(&mut *self.waiting.lock());
-        waiting
-            .into_iter()
-            .flatten()
-            .for_each(|(waker, _)| waker.wake());
+    /// Wakes nobody.
+    pub(super) fn settle(&self, answers: Result<Vec<Answer>, Error>) {
+        self.outcome.get_or_init(|| (answers, Instant::now()));
     }
 
-    /// Tells the callers whose deadlines come before `horizon` that they have passed.
+    #[inline]
+    pub(super) fn is_over(&self) -> bool {
+        self.outcome.get().is_some()
+    }
+
+    #[inline]
+    fn end(&self) -> &(Result<Vec<Answer>, Error>, Instant) {
+        self.outcome.get().expect("the trip is over")
+    }
+
+    /// Those that are in no wave yet.
+    pub(super) fn held_callers(&self) -> usize {
+        let waiting = self.waiting.lock();
+        waiting.callers.len() - waiting.in_waves
+    }
+
+    /// Puts callers of a trip that is over in the wave. Says whether none is left.
+    pub(super) fn fill(&self, wave: &mut Wave) -> bool {
+        let Waiting { callers, in_waves } = &mut *self.waiting.lock();
+        let held = &callers[*in_waves..];
+        let count = wave.room_for(held.len(), self.end().1);
+        for (caller, _) in held[..count].iter().flatten() {
+            wave.add(caller);
+        }
+        *in_waves += count;
+        count == held.len()
+    }
+
+    /// Wakes all its callers at once, with an error if it has no answers yet.
+    pub(super) fn dismiss(&self) {
+        self.outcome
+            .get_or_init(|| (Err(disconnected()), Instant::now()));
+        let waiting = std::mem::take(&mut *self.waiting.lock());
+        for (caller, _) in waiting.callers.into_iter().flatten() {
+            caller.wake();
+        }
+    }
+
+    /// Tells the callers whose deadlines come before `horizon` that they have passed. Those whose
+    /// answers have come are woken too, in case their lane is no longer run.
     pub(super) fn expire(&self, horizon: Instant) {
+        if self.is_over() {
+            return self.dismiss();
+        }
         let is_due =
             |(_, deadline): &mut Caller| deadline.is_some_and(|deadline| deadline <= horizon);
         let due: Vec<_> = self
             .waiting
             .lock()
+            .callers
             .iter_mut()
             .filter_map(|caller| caller.take_if(is_due))
             .collect();
@@ -83,8 +128,8 @@ impl Parcel {
 
 impl Drop for Parcel {
     fn drop(&mut self) {
-        if self.trip.outcome.get().is_none() {
-            self.trip.finish(Err(disconnected()));
+        if !self.trip.is_over() {
+            self.trip.dismiss();
         }
     }
 }
@@ -95,33 +140,38 @@ pub(crate) struct Answers {
     own: Range<usize>,
 }
 
-impl From<Vec<Answer>> for Answers {
-    fn from(answers: Vec<Answer>) -> Self {
-        let own = 0..answers.len();
-        let trip = Trip {
-            outcome: (Ok(answers), Instant::now()).into(),
-            waiting: Mutex::default(),
-        };
-        Self {
-            trip: Arc::new(trip),
-            own,
-        }
+impl Answers {
+    /// Those of a trip that was not shared.
+    pub(super) fn of_own_trip(answers: Result<Vec<Answer>, Error>) -> Self {
+        let own = 0..answers.as_ref().map_or(0, Vec::len);
+        let trip = Arc::new(Trip::default());
+        trip.settle(answers);
+        Self { trip, own }
+    }
+
+    #[inline]
+    pub(super) fn outcome(&self) -> Result<&[Answer], &Error> {
+        self.trip.end().0.as_ref().map(|all| &all[self.own.clone()])
+    }
+
+    #[inline]
+    pub(super) fn ended(&self) -> Instant {
+        self.trip.end().1
     }
 }
 
+/// There are none if the trip failed.
 impl Deref for Answers {
     type Target = [Answer];
 
+    #[inline]
     fn deref(&self) -> &[Answer] {
-        match self.trip.outcome.get() {
-            Some((Ok(all), _)) => &all[self.own.clone()],
-            _ => &[],
-        }
+        self.outcome().unwrap_or_default()
     }
 }
 
-/// Waits for a trip. It gives `None` if the deadline passes, and the moment at which the wait ended.
-pub(super) struct Seat {
+/// Waits for a trip. It gives `None` if the deadline passes.
+pub(crate) struct Seat {
     answers: Option<Answers>,
     deadline: Option<Instant>,
     place: Option<usize>,
@@ -138,8 +188,9 @@ impl Seat {
 }
 
 impl Future for Seat {
-    type Output = (Option<Result<Answers, Error>>, Instant);
+    type Output = Option<Answers>;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let Self {
             answers,
@@ -147,28 +198,21 @@ impl Future for Seat {
             place,
         } = self.get_mut();
         let trip = &answers.as_ref().expect("polled after its end").trip;
-        let (result, ended) = loop {
-            if let Some((result, ended)) = trip.outcome.get() {
-                break (result.as_ref().map(drop).map_err(Error::clone), *ended);
-            }
-            let mut waiting = trip.waiting.lock();
-            // The outcome is set before the wakers are taken.
-            if trip.outcome.get().is_some() {
-                continue;
-            }
-            match place.map(|place| &mut waiting[place]) {
-                Some(Some((waker, _))) => waker.clone_from(context.waker()),
-                Some(None) => return Poll::Ready((None, deadline.unwrap_or_else(Instant::now))),
-                None => {
-                    *place = Some(waiting.len());
-                    waiting.push(Some((context.waker().clone(), *deadline)));
+        if !trip.is_over() {
+            let waiting = &mut trip.waiting.lock().callers;
+            // The outcome is set before any waker is taken.
+            if !trip.is_over() {
+                match place.map(|place| &mut waiting[place]) {
+                    Some(Some((waker, _))) => waker.clone_from(context.waker()),
+                    Some(None) => return Poll::Ready(None),
+                    None => {
+                        *place = Some(waiting.len());
+                        waiting.push(Some((context.waker().clone(), *deadline)));
+                    }
                 }
+                return Poll::Pending;
             }
-            return Poll::Pending;
-        };
-        Poll::Ready((
-            answers.take().map(|answers| result.map(|()| answers)),
-            ended,
-        ))
+        }
+        Poll::Ready(answers.take())
     }
 }
