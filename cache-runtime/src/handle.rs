@@ -188,6 +188,7 @@ where
                 version: &self.version,
                 options: self.options,
                 path_parts: self.path_parts,
+                may_hold_errors: false,
             };
             BindingRef::Counted(Binding::new::<Option<V>>(
                 self.cache.instance(),

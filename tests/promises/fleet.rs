@@ -215,6 +215,57 @@ async fn concurrent_reads_of_different_keys_share_round_trips() {
     );
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn each_of_a_crowd_that_keeps_reading_gets_its_own_answers() {
+    const CALLERS: u64 = 200;
+    const CALLS_EACH: u64 = 20;
+    let (fleet, a, b) = Fleet::of_two().await;
+    for id in 0..CALLERS {
+        (0..id).for_each(|_| _ = fleet.db.write(id));
+        user_in_redis(&a, id).await.unwrap();
+    }
+    a.flush().await;
+    let keep_reading = |first| {
+        let app = b.clone();
+        tokio::spawn(async move {
+            for id in (first..first + CALLS_EACH).map(|id| id % CALLERS) {
+                assert_eq!(user_in_redis(&app, id).await, row(id + 1));
+            }
+        })
+    };
+    let crowd = futures_util::future::try_join_all((0..CALLERS).map(keep_reading));
+    soon(crowd).await.unwrap();
+    let stats = b.stats("user");
+    assert_eq!((stats.redis_hits, stats.loads), (CALLERS * CALLS_EACH, 0));
+}
+
+#[cached(ns = "greeting", ttl = "1h", tier = "redis", cache = &app.cache, skip(app))]
+async fn greeting(app: &App, id: u64) -> Row {
+    user_in_redis(app, id).await
+}
+
+#[tokio::test]
+async fn the_redis_tier_asks_for_nothing_twice() {
+    let (fleet, a, b) = Fleet::of_two().await;
+    let trips = async |app: &App, call: &mut (dyn Future<Output = Row> + Unpin)| {
+        let before = app.round_trips();
+        assert_eq!(call.await, row(1));
+        app.flush().await;
+        app.round_trips() - before
+    };
+    let miss = trips(&a, &mut Box::pin(user_in_redis(&a, 1))).await;
+    assert_eq!(miss, 3, "a read, a claim and a write-back");
+    assert_eq!(trips(&b, &mut Box::pin(user_in_redis(&b, 1))).await, 1);
+
+    greeting(&a, 1).await.unwrap();
+    a.flush().await;
+    let nested = trips(&b, &mut Box::pin(greeting(&b, 1))).await;
+    assert_eq!(nested, 2, "the entry, and its inherited stamps");
+    assert_eq!((fleet.db.loads(), b.stats("greeting").redis_hits), (1, 1));
+    rename(&a, 1).await;
+    assert_eq!(greeting(&b, 1).await, row(2));
+}
+
 #[tokio::test]
 async fn a_load_is_stored_and_flushed_although_the_message_of_an_earlier_write_came_late() {
     let fleet = Fleet::new();

@@ -143,16 +143,23 @@ async fn so_is_one_that_accepts_connections_and_never_answers() {
     app.until_ready().await;
 }
 
-#[tokio::test]
-async fn a_slow_redis_costs_one_timeout_over_all_round_trips() {
+async fn assert_one_timeout_for_a_slow_miss(read: impl AsyncFn(&App, u64) -> Row) {
     let fleet = Fleet::new();
     let (app, relay) = fleet.relayed_with(|builder| builder.timeout(TIMEOUT)).await;
     every_call(&app, 10).await;
     app.flush().await;
     relay.delay(Links::Commands, TIMEOUT * 9 / 20);
-    let (result, took) = timed(user(&app, 1)).await;
+    let (result, took) = timed(read(&app, 1)).await;
     assert_eq!(result, row(1));
     assert!(took < ONE_TIMEOUT, "{took:?}");
+}
+
+#[tokio::test]
+async fn a_slow_redis_costs_one_timeout_over_all_round_trips() {
+    tokio::join!(
+        assert_one_timeout_for_a_slow_miss(user),
+        assert_one_timeout_for_a_slow_miss(user_in_redis),
+    );
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cache_runtime::{Tier, testing};
+use cache_runtime::{Lookup, Tier, testing};
 
 use crate::support::*;
 
@@ -273,11 +273,15 @@ async fn a_reader_without_a_window_takes_an_entry_with_one_only_while_it_is_fres
     a.flush().await;
     fleet.db.write(1);
     assert_eq!(reader.get_or_load(&1, || fleet.db.read(1)).await, row(1));
+    assert_eq!(reader.get(&1).await, Lookup::Hit(1));
+    let many = reader.get_or_load_many(&[1], 0, async |ids| fleet.db.read_many(&ids).await);
+    assert_eq!(many.await, Ok([(1, 1)].into()));
     fleet.command::<()>("EXPIRE", &fleet.value_key(), 3_000);
+    assert_eq!(reader.get(&1).await, Lookup::Miss);
     assert_eq!(reader.get_or_load(&1, || fleet.db.read(1)).await, row(2));
     let stats = b.stats("user");
     assert_eq!(
         (stats.redis_hits, stats.misses, stats.undecodable),
-        (1, 1, 0)
+        (3, 2, 0)
     );
 }

@@ -194,6 +194,11 @@ async fn truncated_bytes_are_a_counted_miss_and_get_repaired() {
     }
 }
 
+#[cached(ns = "value", ttl = "1h", tier = "redis", cache = &app.cache, skip(app, value))]
+async fn stored_in_redis<T: Value>(app: &App, value: T) -> Option<T> {
+    Some(value)
+}
+
 #[tokio::test]
 async fn so_is_a_value_that_another_build_wrote_with_other_fields() {
     let fleet = Fleet::new();
@@ -204,18 +209,19 @@ async fn so_is_a_value_that_another_build_wrote_with_other_fields() {
             #[serde(default)]
             struct Order { $($field: $ty),* }
             let (app, order) = (fleet.instance().await, Order { $($field: $value),* });
-            assert_eq!(stored(app.clone(), order.clone()).await, Ok(order));
+            assert_eq!(stored(app.clone(), order.clone()).await, Ok(order.clone()));
+            assert_eq!(stored_in_redis(&app, order.clone()).await, Some(order));
             app.flush().await;
             (app.stats("value").redis_hits, app.stats("value").undecodable)
         }};
     }
     assert_eq!(redis_hits_and_undecodable!(price: u8 = 5), (0, 0));
-    assert_eq!(redis_hits_and_undecodable!(price: u64 = 5), (1, 0));
+    assert_eq!(redis_hits_and_undecodable!(price: u64 = 5), (2, 0));
     let added = redis_hits_and_undecodable!(price: u64 = 5, net: u8 = 4);
     let renamed = redis_hits_and_undecodable!(price: u64 = 5, tax: u8 = 1);
     let removed = redis_hits_and_undecodable!(price: u64 = 5);
     let retyped = redis_hits_and_undecodable!(price: String = "5".into());
-    assert_eq!([added, renamed, removed, retyped], [(0, 1); 4]);
+    assert_eq!([added, renamed, removed, retyped], [(0, 2); 4]);
 }
 
 fn replace_by_a_list(fleet: &Fleet, key: &str) {

@@ -16,7 +16,10 @@ impl Path {
     }
 
     pub(crate) fn join(&self, parts: &PartWriter) -> Self {
-        Self([&self.0, parts.as_str()].concat().into())
+        let mut text = String::with_capacity(self.0.len() + parts.as_str().len());
+        text.push_str(&self.0);
+        text.push_str(parts.as_str());
+        Self(text.into())
     }
 
     /// Accepts only the spelling that we would have written: any other would match no entry.

@@ -100,7 +100,8 @@ impl<M: BatchMap> Batch<M> {
             return;
         }
         let guard = binding.shelf.store.guard();
-        if let Some(hit) = key.and_then(|key| binding.hit::<Option<M::Value>>(key, &guard)) {
+        let in_memory = key.filter(|_| binding.uses_memory);
+        if let Some(hit) = in_memory.and_then(|key| binding.hit::<Option<M::Value>>(key, &guard)) {
             self.hits
                 .extend(hit.iter().map(|value| (id.clone(), value.clone())));
         } else {

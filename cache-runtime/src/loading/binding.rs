@@ -45,6 +45,8 @@ pub(crate) struct Description<'a> {
     pub(crate) options: Options,
     /// How many arguments make up a default path.
     pub(crate) path_parts: usize,
+    /// Its values are shared with those who wait for them, but never stored.
+    pub(crate) may_hold_errors: bool,
 }
 
 pub(crate) struct Binding {
@@ -53,6 +55,7 @@ pub(crate) struct Binding {
     pub(super) instance: Arc<Instance>,
     pub(super) enabled: bool,
     pub(super) uses_memory: bool,
+    pub(super) may_hold_errors: bool,
     pub(super) function: Box<str>,
     pub(crate) namespace: Path,
     pub(super) depends_on: Box<[Path]>,
@@ -138,6 +141,7 @@ impl Binding {
             instance: Arc::clone(instance),
             enabled,
             uses_memory: enabled && options.tier != Tier::Redis,
+            may_hold_errors: of.may_hold_errors,
             function: of.function.into(),
             namespace,
             depends_on: of
@@ -167,9 +171,6 @@ impl Binding {
         key: KeyRef<'_>,
         guard: &'g Guard<'_>,
     ) -> Option<&'g V> {
-        if !self.uses_memory {
-            return None;
-        }
         let entry = if Scope::exists() {
             self.hit_in_scope(key, guard)
         } else {

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::binding::{BindingRef, Paths};
 use super::finish::Running;
+use super::glance::Glimpse;
 use super::item::{Item, Why};
 use super::sharing::Patience;
 use crate::clock::Tick;
@@ -43,7 +44,9 @@ pub(super) struct Call {
     pub(super) binding: BindingRef,
     pub(super) scope: Scope,
     pub(super) items: SmallVec<[Item; 1]>,
-    pub(super) serde: Option<Serde>,
+    pub(super) serde: Option<&'static Serde>,
+    /// Takes the place of the first read.
+    pub(super) glimpse: Glimpse,
     pub(super) ticket: Ticket,
     pub(super) started: Instant,
     pub(super) budget: Budget,
@@ -68,6 +71,7 @@ impl Call {
             scope,
             items: SmallVec::new(),
             serde: None,
+            glimpse: None,
             ticket: binding.freshness.ticket(),
             started: Instant::now(),
             budget: binding.instance.budget(),
@@ -91,6 +95,7 @@ impl Call {
         self.items.push(Item::new(key.unwrap_or_default(), paths));
     }
 
+    #[inline]
     pub(super) fn open(&self) -> impl Iterator<Item = usize> + use<> {
         let mut open = SmallVec::<[usize; 2]>::new();
         for (index, item) in self.items.iter().enumerate() {
@@ -127,10 +132,11 @@ impl Call {
         // The hit path has just looked, though not for a stale entry.
         let mut has_looked = !reads_first && self.binding.lifetimes.stale_window.is_zero();
         // What nobody will keep is read before stamps are taken or a flight is led.
-        let mut has_read = has_looked
-            && self.uses_redis
-            && self.scope.load.is_none()
-            && self.copies_would_go_unused();
+        let mut has_read = self.glimpse.is_some()
+            || (has_looked
+                && self.uses_redis
+                && self.scope.load.is_none()
+                && self.copies_would_go_unused());
         if has_read {
             self.read().await;
         }
@@ -142,7 +148,8 @@ impl Call {
             if stamps_first {
                 self.take_stamps();
             }
-            if reads_first && purpose != Purpose::Set {
+            let has_read = std::mem::take(&mut has_read);
+            if reads_first && !has_read && purpose != Purpose::Set {
                 self.read().await;
             }
             if self.is_answered() || purpose == Purpose::Get {
@@ -154,7 +161,6 @@ impl Call {
                 self.take_stamps();
             }
             let waits = self.board(&mut patience);
-            let has_read = std::mem::take(&mut has_read);
             if !waits.is_empty() {
                 match Box::pin(self.wait(waits, &mut patience, error)).await {
                     Ok(()) => continue,
@@ -219,7 +225,7 @@ impl Call {
         }
     }
 
-    fn take_stamps(&mut self) {
+    pub(super) fn take_stamps(&mut self) {
         for item in self.items.iter_mut().filter(|item| item.is_open()) {
             item.take_stamps(&self.binding);
             if let Some(outer) = &self.scope.load {

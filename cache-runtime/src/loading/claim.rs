@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::binding::BindingRef;
 use super::call::Call;
-use super::item::{Item, Seen, mix};
+use super::item::{Item, Seen, ask_for_stamps, mix};
 use super::sharing::Patience;
 use crate::background;
 use crate::clock::LONGEST;
@@ -240,7 +240,7 @@ impl Call {
                 term,
                 Action::create(bids.holder, LEASE_LIFE),
             );
-            item.on_value(&self.binding, commands, [Action::Peek]);
+            item.on_value(&self.binding, commands, Action::Peek);
         }
     }
 
@@ -277,8 +277,8 @@ impl Call {
                 let item = &call.items[*index];
                 item.on_lease(&call.binding, commands, *term, Action::Token);
                 // Somebody who has passed over the holder may store the entry first.
-                item.on_value(&call.binding, commands, [Action::Peek]);
-                item.ask_tokens(&call.binding, commands);
+                item.on_value(&call.binding, commands, Action::Peek);
+                ask_for_stamps(&call.binding, &item.paths, commands);
             }
         };
         // This time would be spent waiting for the holder anyway, so it is not Redis's to pay.

@@ -138,7 +138,8 @@ impl Call {
         let now = self.binding.freshness.now();
         let (mut commands, mut doubtful) = (Commands::default(), Vec::new());
         let mut outcomes = smallvec::SmallVec::<[_; 1]>::new();
-        for (index, (value, verdict)) in self.open().zip(values) {
+        for (index, (value, mut verdict)) in self.open().zip(values) {
+            verdict.keep &= !self.binding.may_hold_errors;
             let lifetime = self.binding.lifetimes.of(verdict, rand::random());
             let outcome = self.outcome(&self.items[index], &running, value, now + lifetime);
             let (mut store, mut release) = (Commands::default(), Commands::default());
@@ -250,7 +251,7 @@ impl Call {
         item.on_value(
             &self.binding,
             commands,
-            [Action::Store(Box::new((bytes, Instant::now() + span)))],
+            Action::Store(Box::new((bytes, Instant::now() + span))),
         );
         Some(())
     }

@@ -1,12 +1,13 @@
 //! Where a `#[cached]` function enters: finding its binding, and turning its arguments into a key.
 
+use std::any::type_name;
 use std::sync::Arc;
 
 use super::binding::{Arguments, Binding, BindingRef, Description, Paths};
 use super::directory::{Address, Directory};
 use super::single::Miss;
 use crate::Cache;
-use crate::key::{KeyPart, KeyWriter, PartWriter};
+use crate::key::{KeyPart, KeyWriter, MAX_PARTS, PartWriter, Path};
 use crate::site::Reader;
 
 /// One instantiation of a function, and the cache that it names.
@@ -34,11 +35,13 @@ pub(super) struct CallOf<'a>(pub(super) &'static Reader, pub(super) Parts<'a>);
 /// Takes only what it needs, so that a hit need not have its [`Parts`] laid out in memory.
 #[inline(never)]
 fn spell_paths(binding: &Binding, own: &[&dyn KeyPart], depends_on: &[&[&dyn KeyPart]]) -> Paths {
-    let further = binding.depends_on.iter().zip(depends_on.iter().copied());
-    std::iter::once((&binding.namespace, own))
-        .chain(further)
-        .map(|(namespace, parts)| namespace.join(&PartWriter::of(parts)))
-        .collect()
+    let spell =
+        |namespace: &Path, parts| namespace.join(PartWriter::spelling(MAX_PARTS).each(parts));
+    let mut paths = Paths::from([spell(&binding.namespace, own)]);
+    for (namespace, parts) in binding.depends_on.iter().zip(depends_on) {
+        paths.push(spell(namespace, parts));
+    }
+    paths
 }
 
 impl CallOf<'_> {
@@ -173,8 +176,18 @@ impl Function<'_> {
             version: reader.version,
             options: reader.options,
             path_parts: cut.map_or(reader.arguments.len(), |(position, _)| position),
+            // The type checker cannot see a `Result` behind a type parameter of an `impl` or a
+            // trait, but the name of the instantiated type shows it.
+            may_hold_errors: type_name::<V>().contains("core::result::Result<"),
         };
         Binding::new::<V>(cache.instance(), &description, || {
+            if description.may_hold_errors {
+                tracing::warn!(
+                    function = reader.function,
+                    value_type = type_name::<V>(),
+                    "values of this type are never stored, since they may hold an error; have the function return `Result<T, E>` itself",
+                );
+            }
             if let Some((position, other)) = cut {
                 tracing::info!(
                     function = reader.function,

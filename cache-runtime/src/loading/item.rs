@@ -67,6 +67,8 @@ pub(super) struct Sighting {
     /// The term in the name of a lease that this call holds.
     pub(super) lease: Option<u64>,
     pub(super) waited: bool,
+    /// The entry has a stale window, and its time left was not asked.
+    pub(super) is_undated: bool,
 }
 
 pub(super) struct Item {
@@ -90,6 +92,42 @@ pub(super) struct Item {
 /// Order matters and equal tokens do not cancel out. The inputs are random, so nothing stronger is needed.
 pub(super) fn mix(hash: u64, token: u64) -> u64 {
     (hash.rotate_left(5) ^ token).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// `None` unless every stamp has a token.
+#[inline]
+pub(super) fn fingerprint(
+    digest: &[u8; 16],
+    mut stamps: impl Iterator<Item = Seen>,
+) -> Option<u64> {
+    let identity = u64::from_le_bytes(*digest.first_chunk()?);
+    stamps.try_fold(identity, |hash, seen| Some(mix(hash, seen.bound()?)))
+}
+
+/// The answers are the entry's time left if that is wanted, the entry, and its stamps.
+#[inline]
+pub(super) fn ask_for_entry(
+    binding: &Binding,
+    paths: &Paths,
+    digest: &[u8; 16],
+    wants_time: bool,
+    commands: &mut Commands,
+) {
+    binding.freshness.names.value(&paths[0], digest, |key| {
+        if wants_time {
+            commands.push(key, Action::TimeLeft);
+        }
+        commands.push(key, Action::Fetch);
+    });
+    ask_for_stamps(binding, paths, commands);
+}
+
+#[inline]
+pub(super) fn ask_for_stamps(binding: &Binding, paths: &Paths, commands: &mut Commands) {
+    let names = &binding.freshness.names;
+    for path in paths {
+        names.stamps_of(path, |name| commands.push(name, Action::Token));
+    }
 }
 
 impl Item {
@@ -124,28 +162,10 @@ impl Item {
         }
     }
 
-    pub(super) fn ask_tokens(&self, binding: &Binding, commands: &mut Commands) {
-        for path in &self.paths {
-            binding
-                .freshness
-                .names
-                .stamps_of(path, |name| commands.push(name, Action::Token));
-        }
-    }
-
     /// These two do nothing until the item has a sighting.
-    pub(super) fn on_value(
-        &self,
-        binding: &Binding,
-        commands: &mut Commands,
-        actions: impl IntoIterator<Item = Action>,
-    ) {
+    pub(super) fn on_value(&self, binding: &Binding, commands: &mut Commands, action: Action) {
         if let Some(Sighting { digest, .. }) = &self.sighting {
-            let push = |key: &str| {
-                for action in actions {
-                    commands.push(key, action);
-                }
-            };
+            let push = |key: &str| commands.push(key, action);
             binding.freshness.names.value(&self.paths[0], digest, push);
         }
     }
@@ -212,15 +232,14 @@ impl Item {
                 term: 0,
                 lease: None,
                 waited: false,
+                is_undated: false,
             }
         })
     }
 
-    /// `None` unless every one of the item's own stamps has a token.
     pub(super) fn fingerprint(&self) -> Option<u64> {
-        let identity = u64::from_le_bytes(*self.sighting.as_ref()?.digest.first_chunk()?);
-        self.tokens()
-            .try_fold(identity, |hash, token| Some(mix(hash, token?)))
+        let Sighting { digest, tokens, .. } = self.sighting.as_ref()?;
+        fingerprint(digest, tokens.iter().copied())
     }
 
     /// How a value from Redis counts.

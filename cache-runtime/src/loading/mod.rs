@@ -1,7 +1,7 @@
 //! The read path: memory, then Redis, then the body.
 //!
-//! A memory hit ends in [`lookup`]. Everything else is a [`call::Call`] over one entry or many,
-//! whether it came from an attribute, a batch or a handle.
+//! A memory hit ends in [`lookup`], and a plain Redis hit in [`glance`]. Everything else is a
+//! [`call::Call`] over one entry or many, whether it came from an attribute, a batch or a handle.
 
 mod batch;
 mod binding;
@@ -10,6 +10,7 @@ mod claim;
 mod directory;
 mod finish;
 mod function;
+mod glance;
 mod hooks;
 mod item;
 mod lifetime;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::binding::Binding;
 use super::call::Call;
-use super::item::{Item, Seen, Why};
+use super::item::{Item, Seen, Why, ask_for_entry};
 use crate::clock::Tick;
 use crate::memory::{Basis, Dependency, Entry, Outcome, Prospect, Tenure, Vouch};
 use crate::remote::{Action, Answer, Answers, Commands, Reply};
@@ -57,6 +57,10 @@ impl Call {
                 .exchange(&mut commands, &mut self.budget)
         };
         let answers = exchange.await;
+        self.note_end(answers)
+    }
+
+    fn note_end(&mut self, answers: Option<Answers>) -> Option<Answers> {
         if answers.is_none() {
             self.uses_redis = false;
             self.binding.shelf.counters.count(Event::RedisError);
@@ -77,7 +81,8 @@ impl Call {
     /// A copy costs more than the read that it would save, unless it is used.
     pub(super) fn copies_would_go_unused(&mut self) -> bool {
         for item in &mut self.items {
-            item.prospect = Some(self.binding.shelf.store.judge(&item.key));
+            let judge = || self.binding.shelf.store.judge(&item.key);
+            item.prospect.get_or_insert_with(judge);
         }
         let is_poor = |item: &Item| item.prospect == Some(Prospect::Poor);
         self.items.iter().all(is_poor)
@@ -95,25 +100,31 @@ impl Call {
             .iter()
             .any(has_stamps)
             .then(|| (Instant::now(), self.binding.freshness.now()));
-        let needs_time = asked.is_some();
         let ask = |call: &mut Self, commands: &mut Commands| {
             for item in call.items.iter_mut().filter(|item| item.is_open()) {
-                item.sighting(&call.binding);
-                item.on_value(
+                let digest = item.sighting(&call.binding).digest;
+                ask_for_entry(
                     &call.binding,
+                    &item.paths,
+                    &digest,
+                    asked.is_some(),
                     commands,
-                    needs_time
-                        .then_some(Action::TimeLeft)
-                        .into_iter()
-                        .chain([Action::Fetch]),
                 );
-                item.ask_tokens(&call.binding, commands);
             }
         };
-        let answers = self.exchange(ask).await?;
+        let answers = match self.glimpse.take() {
+            Some(answers) => self.note_end(answers)?,
+            None => self.exchange(ask).await?,
+        };
         let nested = self.take_in(&answers, asked)?;
         if !nested.is_empty() {
             Box::pin(self.accept_if_current(nested, asked)).await?;
+        }
+        // Only its time left says whether an entry with a stale window is fresh.
+        let is_undated = |item: &Item| item.sighting.as_ref().is_some_and(|seen| seen.is_undated);
+        if asked.is_none() && self.items.iter().any(is_undated) {
+            self.take_stamps();
+            Box::pin(self.read()).await?;
         }
         Some(())
     }
@@ -241,7 +252,7 @@ impl Call {
 
 fn examine(
     binding: &Binding,
-    serde: Serde,
+    serde: &Serde,
     item: &mut Item,
     stored: &Reply,
     time_left: Option<&Reply>,
@@ -261,8 +272,7 @@ fn examine(
     let envelope = envelope::read(bytes);
     let has_window = |(header, _): &(Header<'_>, _)| !header.stale_window.is_zero();
     if time_left.is_none() && envelope.as_ref().is_some_and(has_window) {
-        // Only its time left says whether it is fresh. The claim leads to a read that asks for it.
-        item.sighting(binding).refused = None;
+        item.sighting(binding).is_undated = true;
         return None;
     }
     let find = envelope.and_then(|envelope| open(binding, serde, envelope, time_left));
@@ -274,7 +284,7 @@ fn examine(
 
 fn open(
     binding: &Binding,
-    serde: Serde,
+    serde: &Serde,
     (header, payload): (Header<'_>, Payload<'_>),
     time_left: Option<&Reply>,
 ) -> Option<Find> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::binding::{Arguments, BindingRef, Paths};
 use super::call::{Call, Next, Purpose};
+use super::glance::Wanted;
 use super::hooks::Hooks;
 use super::lifetime::Verdict;
 use crate::key::{KeyRef, KeyWriter};
@@ -15,7 +16,7 @@ use crate::value::{Encoding, Value, unerase};
 /// A call that memory could not serve.
 #[must_use]
 pub struct Miss<V> {
-    call: Box<Call>,
+    wanted: Box<Wanted>,
     value: PhantomData<fn() -> V>,
 }
 
@@ -32,6 +33,7 @@ impl BindingRef {
         arguments.identify_paths(self, key);
         let key = key.finish();
         if let Some(key) = key
+            && self.uses_memory
             && let Some(value) = self.hit::<V>(key, &self.shelf.store.guard())
         {
             return Ok(on_hit(value.clone()));
@@ -41,10 +43,8 @@ impl BindingRef {
 
     #[cold]
     pub(crate) fn miss<V>(&self, key: Option<KeyRef<'_>>, paths: Paths) -> Miss<V> {
-        let mut call = Call::new(self);
-        call.add(key.map(KeyRef::to_key), paths);
         Miss {
-            call,
+            wanted: Box::new(Wanted::new(self, key.map(KeyRef::to_key), paths)),
             value: PhantomData,
         }
     }
@@ -72,6 +72,22 @@ impl Call {
             Err(error)
         }
     }
+
+    fn succeed_with<V: Send + Sync + 'static>(
+        &mut self,
+        value: V,
+        verdict: Verdict,
+        is_load: bool,
+    ) {
+        self.succeed(
+            &mut std::iter::once((Arc::new(value) as Value, verdict)),
+            is_load,
+        );
+    }
+
+    fn take_answer<V: Clone + Send + Sync + 'static>(&mut self) -> Option<V> {
+        self.items[0].answer.take().map(unerase)
+    }
 }
 
 impl<T, E> Hooks<T, E> {
@@ -98,55 +114,54 @@ impl<V: Clone + Send + Sync + 'static> Miss<V> {
         body: Pin<&mut F>,
         split: fn(F::Output) -> Result<V, E>,
     ) -> Result<V, E> {
+        let mut call = {
+            let glimpse = self.wanted.glance().await;
+            if let Some(value) = self.wanted.plain_hit(&glimpse, encoding) {
+                return Ok(value);
+            }
+            self.wanted.into_call(glimpse)
+        };
         let error = hooks.sharing.map(|sharing| sharing.type_id);
-        let next = self.call.prepare(Purpose::GetOrLoad, encoding, error).await;
+        let next = call.prepare(Purpose::GetOrLoad, encoding, error).await;
         match next {
             Next::Return => {}
             Next::Fail(error) => return Err(hooks.shared_error(error)),
             Next::Bypass => return split(body.await),
-            Next::Load => match split(self.call.begin().enter(body).await) {
+            Next::Load => match split(call.begin().enter(body).await) {
                 Ok(value) => {
                     let verdict = hooks.judge(Some(&value), is_absent(&value));
-                    self.succeed(value, verdict, true);
+                    call.succeed_with(value, verdict, true);
                 }
-                Err(error) => self.call.fail_with(error, hooks)?,
+                Err(error) => call.fail_with(error, hooks)?,
             },
         }
-        Ok(self.into_answer().expect("the call has been answered"))
+        Ok(call.take_answer().expect("the call has been answered"))
     }
 
     pub(crate) async fn get(mut self, encoding: Encoding<V>) -> Option<V> {
-        self.call.prepare(Purpose::Get, encoding, None).await;
-        self.into_answer()
+        let glimpse = self.wanted.glance().await;
+        if let Some(value) = self.wanted.plain_hit(&glimpse, encoding) {
+            return Some(value);
+        }
+        let mut call = self.wanted.into_call(glimpse);
+        call.prepare(Purpose::Get, encoding, None).await;
+        call.take_answer()
     }
 
     /// `waited` is what Redis has already cost the caller.
-    pub(crate) async fn set(mut self, encoding: Encoding<V>, value: V, waited: Duration) {
-        self.call.budget.charge(waited);
-        if let Next::Load = self.call.prepare(Purpose::Set, encoding, None).await {
-            self.call.begin();
-            self.succeed(
-                value,
-                Verdict {
-                    absent: false,
-                    ttl: None,
-                    keep: true,
-                },
-                false,
-            );
+    pub(crate) async fn set(self, encoding: Encoding<V>, value: V, waited: Duration) {
+        let mut call = self.wanted.into_call(None);
+        call.budget.charge(waited);
+        if let Next::Load = call.prepare(Purpose::Set, encoding, None).await {
+            call.begin();
+            let verdict = Verdict {
+                absent: false,
+                ttl: None,
+                keep: true,
+            };
+            call.succeed_with(value, verdict, false);
         }
         // Setting is not a call to be counted as a hit or a miss.
-        self.call.items[0].counts_as = None;
-    }
-
-    fn succeed(&mut self, value: V, verdict: Verdict, is_load: bool) {
-        self.call.succeed(
-            &mut std::iter::once((Arc::new(value) as Value, verdict)),
-            is_load,
-        );
-    }
-
-    fn into_answer(mut self) -> Option<V> {
-        self.call.items[0].answer.take().map(unerase)
+        call.items[0].counts_as = None;
     }
 }

@@ -30,6 +30,7 @@ pub(crate) use budget::Budget;
 use budget::Overrun;
 pub(crate) use command::{Action, Answer, Commands, Reply, all_accepted};
 use errands::Errands;
+pub(crate) use exchange::Exchange;
 use health::{Health, Link, Status};
 use lanes::Lanes;
 use outbox::Outbox;

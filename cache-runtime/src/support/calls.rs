@@ -1,10 +1,6 @@
 //! The runtime's calls, in terms of the return type that the function declares.
 
-use std::any::type_name;
-use std::collections::BTreeSet;
 use std::pin::Pin;
-
-use parking_lot::Mutex;
 
 use super::shape::Shape;
 use crate::loading::{Batch, BatchMap, Function, Hooks, Miss, Parts, lookup};
@@ -65,13 +61,7 @@ impl<R, V: Clone + Send + Sync + 'static, E> SingleCall<R, V, E> {
         } = self.shape;
         join(
             self.miss
-                .load(
-                    self.encoding,
-                    keep_errors_out(hooks),
-                    is_absent,
-                    body,
-                    split,
-                )
+                .load(self.encoding, hooks, is_absent, body, split)
                 .await,
         )
     }
@@ -100,11 +90,7 @@ impl<R, M: BatchMap, E> BatchCall<R, M, E> {
         body: impl FnOnce(Vec<M::Id>) -> F,
     ) -> R {
         let Shape { split, join, .. } = self.shape;
-        join(
-            self.batch
-                .load(self.encoding, keep_errors_out(hooks), body, split)
-                .await,
-        )
+        join(self.batch.load(self.encoding, hooks, body, split).await)
     }
 }
 
@@ -139,26 +125,5 @@ impl<Id> IdList<Id> for Vec<Id> {
 
     fn lend(missing: &Vec<Id>) -> &Self {
         missing
-    }
-}
-
-/// The type checker cannot see a `Result` behind a type parameter of an `impl` or a trait, but the
-/// name of the instantiated type shows it.
-fn keep_errors_out<T, E>(hooks: Hooks<T, E>) -> Hooks<T, E> {
-    static WARNED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-
-    let name = type_name::<T>();
-    if !name.contains("core::result::Result<") {
-        return hooks;
-    }
-    if WARNED.lock().insert(name) {
-        tracing::warn!(
-            value_type = name,
-            "values of this type are never stored, since they may hold an error; have the function return `Result<T, E>` itself",
-        );
-    }
-    Hooks {
-        store_if: Some(|_| false),
-        ..hooks
     }
 }

@@ -5,7 +5,6 @@ pub(crate) mod envelope;
 mod outline;
 
 use std::any::Any;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -26,8 +25,9 @@ pub(crate) fn unerase<V: Clone + Send + Sync + 'static>(value: Value) -> V {
 /// What a function's values can do, which depends on its `tier` and `verify`.
 #[doc(hidden)]
 pub struct Encoding<V> {
-    pub(crate) serde: Option<Serde>,
-    value: PhantomData<fn() -> V>,
+    pub(crate) serde: Option<&'static Serde>,
+    /// Refuses a value that has another outline, if one is given and the function verifies.
+    pub(crate) read: fn(&[u8], Codec, Option<Outline>) -> Option<V>,
 }
 
 impl<V> Clone for Encoding<V> {
@@ -43,7 +43,7 @@ impl<V: Send + Sync + 'static> Encoding<V> {
     pub const fn none() -> Self {
         Self {
             serde: None,
-            value: PhantomData,
+            read: |_, _, _| None,
         }
     }
 
@@ -52,7 +52,10 @@ impl<V: Send + Sync + 'static> Encoding<V> {
     where
         V: Serialize + DeserializeOwned,
     {
-        Self::with_checks(None)
+        Self {
+            serde: Some(const { &Serde::of::<V, false>(None) }),
+            read: read::<V, false>,
+        }
     }
 
     #[must_use]
@@ -60,44 +63,39 @@ impl<V: Send + Sync + 'static> Encoding<V> {
     where
         V: Serialize + DeserializeOwned + PartialEq,
     {
-        Self::with_checks(Some(Checks {
-            equal: |a, b| a.downcast_ref::<V>() == b.downcast_ref::<V>(),
-            outline: |value| {
-                value
-                    .downcast_ref::<V>()
-                    .map(Outline::of)
-                    .unwrap_or_default()
-            },
-        }))
-    }
-
-    const fn with_checks(checks: Option<Checks>) -> Self
-    where
-        V: Serialize + DeserializeOwned,
-    {
-        let serde = Serde {
-            encode: |value, codec, sink| codec.encode(value.downcast_ref::<V>()?, sink),
-            decode: |bytes, codec| Some(Arc::new(codec.decode::<V>(bytes)?)),
-            checks,
-        };
         Self {
-            serde: Some(serde),
-            value: PhantomData,
+            serde: Some(const { &Serde::of::<V, true>(Some(outline_if_equal::<V>)) }),
+            read: read::<V, true>,
         }
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Serde {
-    encode: fn(&Value, Codec, &mut Sink) -> Option<()>,
-    decode: fn(&[u8], Codec) -> Option<Value>,
-    checks: Option<Checks>,
+#[inline(never)]
+fn read<V: Serialize + DeserializeOwned, const VERIFIES: bool>(
+    bytes: &[u8],
+    codec: Codec,
+    outline: Option<Outline>,
+) -> Option<V> {
+    let is_whole = |value: &V| !VERIFIES || outline.is_none_or(|it| Outline::of(value) == it);
+    codec.decode(bytes).filter(is_whole)
 }
 
-#[derive(Clone, Copy)]
-struct Checks {
-    equal: fn(&Value, &Value) -> bool,
-    outline: fn(&Value) -> Outline,
+/// The outline is the copy's, as a reader will find it: equal values need not encode alike.
+fn outline_if_equal<V: Serialize + PartialEq + 'static>(
+    value: &Value,
+    copy: &Value,
+) -> Option<Outline> {
+    let copy = copy.downcast_ref::<V>()?;
+    (value.downcast_ref::<V>()? == copy).then(|| Outline::of(copy))
+}
+
+type Check = fn(&Value, &Value) -> Option<Outline>;
+
+/// An [`Encoding`] with its type erased.
+pub(crate) struct Serde {
+    encode: fn(&Value, Codec, &mut Sink) -> Option<()>,
+    read: fn(&[u8], Codec, Option<Outline>) -> Option<Value>,
+    check: Option<Check>,
 }
 
 /// A value that is fit to be shared.
@@ -127,14 +125,27 @@ impl Unfit {
 }
 
 impl Serde {
+    const fn of<V, const VERIFIES: bool>(check: Option<Check>) -> Self
+    where
+        V: Serialize + DeserializeOwned + Send + Sync + 'static,
+    {
+        Self {
+            encode: |value, codec, sink| codec.encode(value.downcast_ref::<V>()?, sink),
+            read: |bytes, codec, outline| {
+                Some(Arc::new(read::<V, VERIFIES>(bytes, codec, outline)?))
+            },
+            check,
+        }
+    }
+
     /// The encoded length, without keeping the bytes.
-    pub(crate) fn measure(self, value: &Value, codec: Codec) -> Option<usize> {
+    pub(crate) fn measure(&self, value: &Value, codec: Codec) -> Option<usize> {
         let mut sink = Sink::keeping(0);
         (self.encode)(value, codec, &mut sink).map(|()| sink.len())
     }
 
     /// Gives the encoded length also of a value that is unfit.
-    pub(crate) fn encode(self, value: &Value, format: Format) -> (usize, Result<Encoded, Unfit>) {
+    pub(crate) fn encode(&self, value: &Value, format: Format) -> (usize, Result<Encoded, Unfit>) {
         let mut sink = Sink::keeping(format.max_bytes);
         let encoded = (self.encode)(value, format.codec, &mut sink);
         let len = sink.len();
@@ -150,18 +161,13 @@ impl Serde {
         (len, encoded)
     }
 
-    /// The outline is the copy's, as a reader will find it: equal values need not encode alike.
-    fn verify(self, value: &Value, bytes: &[u8], codec: Codec) -> Option<Outline> {
-        let Some(Checks { equal, outline }) = self.checks else {
-            return Some(Outline::default());
-        };
-        let copy = (self.decode)(bytes, codec)?;
-        equal(value, &copy).then(|| outline(&copy))
+    fn verify(&self, value: &Value, bytes: &[u8], codec: Codec) -> Option<Outline> {
+        self.check.map_or(Some(Outline::default()), |check| {
+            check(value, &(self.read)(bytes, codec, None)?)
+        })
     }
 
-    pub(crate) fn decode(self, bytes: &[u8], codec: Codec, outline: Outline) -> Option<Value> {
-        let value = (self.decode)(bytes, codec)?;
-        let is_whole = |checks: Checks| (checks.outline)(&value) == outline;
-        self.checks.is_none_or(is_whole).then_some(value)
+    pub(crate) fn decode(&self, bytes: &[u8], codec: Codec, outline: Outline) -> Option<Value> {
+        (self.read)(bytes, codec, Some(outline))
     }
 }
