@@ -101,7 +101,9 @@ fn answers_reach_their_callers_although_the_worker_that_got_them_is_blocked() {
     let (a, b) = usual.block_on(App::pair_on(&server));
     // One wave, and several.
     for ids in [ids(4), ids(64)] {
-        ids.iter().for_each(|id| usual.block_on(a.hold(id)));
+        for id in &ids {
+            usual.block_on(a.hold(id));
+        }
         let before = b.stats();
         let blocked = runtime();
         let ((release, released), (go, gone)) = (mpsc::channel(), mpsc::channel());

@@ -106,6 +106,25 @@ async fn a_frozen_redis_fails_no_call_and_is_used_again_when_it_thaws() {
 }
 
 #[tokio::test]
+async fn callers_that_wait_for_a_frozen_redis_together_share_one_load() {
+    let redis = Deployment::start(Topology::from_env());
+    let app = instance(redis.builder());
+    app.until_ready().await;
+    redis.freeze();
+    let (before, mut gate) = (app.db.loads(), app.db.park());
+    let read = |app: App| async move { user_in_redis(&app, 1).await };
+    let crowd = app.start_many(20, read).await;
+    gate.reached().await;
+    eventually("all have given up on Redis", async || {
+        app.stats("user").redis_errors == 20
+    })
+    .await;
+    gate.release();
+    assert_eq!(crowd.results().await, [row(1); 20]);
+    assert_eq!(app.db.loads(), before + 1);
+}
+
+#[tokio::test]
 async fn a_killed_redis_fails_no_call_and_is_used_again_when_it_is_back() {
     let redis = Deployment::start(Topology::from_env());
     let app = instance(redis.builder());

@@ -119,6 +119,7 @@ impl Call {
             return Next::Bypass;
         }
         if let Some(remote) = &self.binding.instance.remote
+            && self.glimpse.is_none()
             && remote.is_connecting()
         {
             Box::pin(remote.connected(&mut self.budget)).await;

@@ -139,7 +139,7 @@ impl Call {
         let (mut commands, mut doubtful) = (Commands::default(), Vec::new());
         let mut outcomes = smallvec::SmallVec::<[_; 1]>::new();
         for (index, (value, mut verdict)) in self.open().zip(values) {
-            verdict.keep &= !self.binding.may_hold_errors;
+            verdict.keep &= verdict.absent || !self.binding.may_hold_errors;
             let lifetime = self.binding.lifetimes.of(verdict, rand::random());
             let outcome = self.outcome(&self.items[index], &running, value, now + lifetime);
             let (mut store, mut release) = (Commands::default(), Commands::default());
@@ -321,7 +321,11 @@ async fn write_back_if_current(remote: Arc<Remote>, doubtful: Vec<WriteBack>, mu
         ask_tokens(&entry.basis.dependencies, &mut commands);
     }
     let answers = remote
-        .exchange(&mut std::mem::take(&mut commands), &mut budget)
+        .exchange(
+            &mut std::mem::take(&mut commands),
+            &mut budget,
+            Instant::now(),
+        )
         .await;
     let mut answers = answers.as_deref().unwrap_or_default();
     for mut entry in doubtful {

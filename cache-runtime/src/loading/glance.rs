@@ -1,6 +1,8 @@
 //! The hit path for Redis: a single call that would keep no copy of what it finds, and has no outer
 //! load to tell, needs none of a [`Call`]. Whatever is not a plain hit becomes one, with the answers.
 
+use std::time::Instant;
+
 use futures_util::future::OptionFuture;
 
 use super::binding::{BindingRef, Paths};
@@ -25,7 +27,8 @@ pub(super) struct Wanted {
     paths: Paths,
     budget: Budget,
     prospect: Option<Prospect>,
-    digest: Option<[u8; 16]>,
+    /// The entry's digest, and when Redis was asked for it.
+    asked: Option<([u8; 16], Instant)>,
 }
 
 impl Wanted {
@@ -36,7 +39,7 @@ impl Wanted {
             key,
             paths,
             prospect: None,
-            digest: None,
+            asked: None,
         }
     }
 
@@ -61,9 +64,9 @@ impl Wanted {
             return None;
         }
         let mut commands = Commands::default();
-        let digest = self.digest.insert(binding.digest(key));
+        let (digest, now) = self.asked.insert((binding.digest(key), Instant::now()));
         ask_for_entry(binding, &self.paths, digest, false, &mut commands);
-        Some(remote.exchange(&mut commands, &mut self.budget))
+        Some(remote.exchange(&mut commands, &mut self.budget, *now))
     }
 
     #[inline]
@@ -84,7 +87,7 @@ impl Wanted {
         let Reply::Bytes(bytes) = &stored.reply else {
             return None;
         };
-        let current = fingerprint(self.digest.as_ref()?, stamps.iter().map(Seen::of))?;
+        let current = fingerprint(&self.asked.as_ref()?.0, stamps.iter().map(Seen::of))?;
         envelope::read(bytes).filter(|(header, _)| {
             header.seal.fingerprint == current
                 && header.inherited.is_empty()
@@ -97,6 +100,8 @@ impl Wanted {
         call.add(self.key, self.paths);
         (call.budget, call.glimpse) = (self.budget, glimpse);
         call.items[0].prospect = self.prospect;
+        // It may share the loads that have begun during the glance.
+        call.started = self.asked.map_or(call.started, |(_, asked)| asked);
         call
     }
 }

@@ -50,11 +50,11 @@ impl Call {
         let exchange = {
             let mut commands = Commands::default();
             write(self, &mut commands);
-            self.binding
-                .instance
-                .remote
-                .as_ref()?
-                .exchange(&mut commands, &mut self.budget)
+            self.binding.instance.remote.as_ref()?.exchange(
+                &mut commands,
+                &mut self.budget,
+                Instant::now(),
+            )
         };
         let answers = exchange.await;
         self.note_end(answers)

@@ -53,17 +53,19 @@ impl Remote {
         self: &'a Arc<Self>,
         commands: &mut Commands,
         budget: &'a mut Budget,
+        now: Instant,
     ) -> Exchange<'a> {
         if !self.health.is_usable() {
             return Exchange::Unusual(Box::pin(std::future::ready(None)));
         }
         let Some(receipt) = self.pending_for(commands) else {
-            return self.exchange_now(commands, budget);
+            return self.exchange_now(commands, budget, now);
         };
         let mut commands = std::mem::take(commands);
         Exchange::Unusual(Box::pin(async move {
             self.deleted(receipt, budget).await.ok()?;
-            self.exchange_now(&mut commands, budget).await
+            self.exchange_now(&mut commands, budget, Instant::now())
+                .await
         }))
     }
 
@@ -71,8 +73,8 @@ impl Remote {
         self: &'a Arc<Self>,
         commands: &mut Commands,
         budget: &'a mut Budget,
+        began: Instant,
     ) -> Exchange<'a> {
-        let began = Instant::now();
         match self.ask(commands, began + budget.left()) {
             Asked::Seated(seat) => Exchange::Shared {
                 remote: self,

@@ -24,18 +24,20 @@ const MAX_TRIPS: usize = 8;
 const FULL_PARCEL: usize = 384;
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 struct Queue {
     parcels: VecDeque<Parcel>,
     /// Oldest first. A trip stays here until its last caller is in a wave.
-    out: VecDeque<Arc<Trip>>,
+    out: Vec<Arc<Trip>>,
     /// And here until the next inspection, since a worker that is blocked keeps its wave back.
     in_waves: Vec<Weak<Trip>>,
     /// How many callers the lane had when the last answers came.
     crowd: usize,
     /// Empty, and with the room that an earlier parcel needed.
     spare: Commands,
-    /// The lane's task, while it has nothing to do and a trip to spare.
-    sleeper: Option<Waker>,
+    task: Option<Waker>,
+    /// Whether the task has nothing to do and a trip to spare, so that a new parcel must wake it.
+    is_idle: bool,
     /// Whether the last trip went well and no caller is making its own.
     is_free: bool,
     /// Whether these parcels were already here at the last inspection.
@@ -48,8 +50,8 @@ impl Queue {
         self.out.len() < MAX_TRIPS
     }
 
-    fn first_answered(&self) -> Option<&Arc<Trip>> {
-        self.out.front().filter(|trip| trip.is_over())
+    fn has_work(&self) -> bool {
+        self.out.iter().any(|trip| trip.is_over()) || (self.may_send() && !self.parcels.is_empty())
     }
 
     fn callers(&self) -> usize {
@@ -107,7 +109,7 @@ impl Lane {
         std::mem::swap(&mut parcel.commands, &mut queue.spare);
         let joined = join(&mut parcel);
         queue.parcels.push_back(parcel);
-        wake_task(guard);
+        wake_task_if(std::mem::take(&mut queue.is_idle), guard);
         Entrance::Joined(joined)
     }
 
@@ -126,9 +128,12 @@ impl Lane {
             .collect()
     }
 
-    /// Wakes the callers that were put in a wave, unless they have left with their answers.
+    /// Wakes what a blocked worker may be keeping back: the callers of its wave, and the task.
     pub(super) fn wake_stragglers(&self) {
-        let in_waves = std::mem::take(&mut self.queue.lock().in_waves);
+        let mut queue = self.queue.lock();
+        let in_waves = std::mem::take(&mut queue.in_waves);
+        let has_work = queue.has_work();
+        wake_task_if(has_work, queue);
         for trip in in_waves.iter().filter_map(Weak::upgrade) {
             trip.dismiss();
         }
@@ -149,7 +154,7 @@ impl Lane {
         let mut queue = self.queue.lock();
         if !queue.ended {
             queue.parcels.append(&mut parcels);
-            wake_task(queue);
+            wake_task_if(true, queue);
         }
     }
 
@@ -170,6 +175,8 @@ impl Lane {
 
     /// Takes turns with the callers: each turn starts one wave of them, and sends what the last asked.
     pub(super) async fn drive(&self, remote: &Remote) -> Infallible {
+        let task = std::future::poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+        self.queue.lock().task = Some(task);
         let (mut trips, mut wave) = (FuturesUnordered::new(), Wave::default());
         let turn = |context: &mut Context<'_>| {
             while trips.poll_next_unpin(context) == Poll::Ready(Some(())) {}
@@ -191,30 +198,30 @@ impl Lane {
 
     fn gather(&self, wave: &mut Wave) {
         let queue = &mut *self.queue.lock();
-        queue.sleeper = None;
+        queue.is_idle = false;
         wave.fit(queue.crowd);
-        while let Some(trip) = queue.first_answered()
-            && trip.fill(wave)
-        {
-            queue.in_waves.push(Arc::downgrade(trip));
-            queue.out.pop_front();
-        }
+        let emptied = queue
+            .out
+            .extract_if(.., |trip| trip.is_over() && trip.fill(wave));
+        queue
+            .in_waves
+            .extend(emptied.map(|trip| Arc::downgrade(&trip)));
     }
 
     fn next_parcel(&self) -> Option<Parcel> {
         let mut queue = Some(self.queue.lock()).filter(|queue| queue.may_send())?;
         let parcel = queue.parcels.pop_front()?;
         queue.lingering = false;
-        queue.out.push_back(Arc::clone(&parcel.trip));
+        queue.out.push(Arc::clone(&parcel.trip));
         Some(parcel)
     }
 
     fn sleep_if_idle(&self, task: &Waker) {
         let mut queue = self.queue.lock();
-        if queue.first_answered().is_some() || (queue.may_send() && !queue.parcels.is_empty()) {
+        if queue.has_work() {
             task.wake_by_ref();
-        } else if queue.may_send() {
-            queue.sleeper = Some(task.clone());
+        } else {
+            queue.is_idle = queue.may_send();
         }
     }
 
@@ -245,10 +252,10 @@ impl Lane {
     }
 }
 
-fn wake_task(mut queue: MutexGuard<'_, Queue>) {
-    let sleeper = queue.sleeper.take();
+fn wake_task_if(is_needed: bool, queue: MutexGuard<'_, Queue>) {
+    let task = queue.task.as_ref().filter(|_| is_needed).cloned();
     drop(queue);
-    if let Some(task) = sleeper {
+    if let Some(task) = task {
         task.wake();
     }
 }

@@ -87,7 +87,7 @@ impl Remote {
         Answers::of_own_trip(answers.inspect(|_| lane.free()))
     }
 
-    /// Answered after all that the caller's lane holds now, however long that takes.
+    /// Sent after all that the caller's lane holds now, and waited for however long that takes.
     pub(super) fn ask_in_turn(
         self: &Arc<Self>,
         commands: Commands,
