@@ -12,12 +12,15 @@ use parking_lot::{Mutex, MutexGuard};
 use super::lanes::may_go_again;
 use super::transport::Connections;
 use super::trip::{Parcel, Trip};
-use super::wave::{FEW_CALLERS, Wave};
+use super::wave::Wave;
 use super::{Commands, Remote, all_accepted};
 use crate::Error;
 
 /// While this many round trips are out, requests gather for the next.
 const MAX_TRIPS: usize = 8;
+
+/// With more callers than this in a trip, gathering pays more than sending at once.
+const FEW_CALLERS: usize = 2;
 
 /// A parcel with this many commands leaves the rest to another trip if there is one to spare, so
 /// that Redis works on the one while callers decode the other.

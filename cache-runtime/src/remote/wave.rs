@@ -8,13 +8,10 @@ use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
 /// With fewer, Redis is often left with nothing to do. With more, the trips cost more than that.
-const WAVES: usize = 6;
+const WAVES: usize = 5;
 
 /// A smaller one would not be worth its round trip.
 const SMALLEST: usize = 4;
-
-/// With more callers than this, gathering their next requests pays more than sending each at once.
-pub(super) const FEW_CALLERS: usize = 2;
 
 /// An answer is held for a later wave no longer than this. A runtime that takes so long to come
 /// round has other work, and nothing to gain from waves.
@@ -48,7 +45,7 @@ impl Wave {
 
     /// Leaves it empty. Says whether `lane` will be woken behind the callers.
     pub(super) fn start(&mut self, lane: &Waker) -> bool {
-        if self.callers.len() <= FEW_CALLERS {
+        if self.callers.len() <= 1 {
             self.callers.drain(..).for_each(Waker::wake);
             return false;
         }
