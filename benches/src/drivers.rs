@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 use std::sync::Barrier;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, FutureExt, LocalBoxFuture, join_all};
@@ -136,6 +137,20 @@ pub fn fill<F: Future + Send>(count: u64, call: impl Fn(u64) -> F + Copy + Send 
         Sample::default()
     };
     run_tasks(CALLERS as u64, &|index| caller(index).boxed());
+}
+
+/// Starts tasks that always have more to do, so that no worker rests until the row ends.
+pub fn keep_the_runtime_busy() {
+    const TASKS: usize = 32;
+    const TURN: Duration = Duration::from_micros(10);
+    for _ in 0..TASKS {
+        tokio::spawn(std::future::poll_fn(|context| {
+            let started = Instant::now();
+            while started.elapsed() < TURN {}
+            context.waker().wake_by_ref();
+            Poll::<()>::Pending
+        }));
+    }
 }
 
 pub fn block_on<F: Future>(future: F) -> F::Output {

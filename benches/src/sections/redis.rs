@@ -8,7 +8,7 @@ use cached::{AsyncRedisCache, RedisCacheError, concurrent_cached};
 
 use super::Row;
 use crate::bench::Bench;
-use crate::drivers::{block_on, fill};
+use crate::drivers::{block_on, fill, keep_the_runtime_busy};
 use crate::peers::{self, CACHED_ON_REDIS};
 use crate::report::{Line, several};
 use crate::rounds::{OURS, Served, Side};
@@ -77,6 +77,21 @@ pub fn rows() -> Vec<Row> {
             past_a_full_memory,
         )
     }));
+    for callers in [16, 256] {
+        rows.push(Row::new(
+            format!("redis/hit-when-busy/{callers}"),
+            move |bench| {
+                keep_the_runtime_busy();
+                hit(
+                    bench,
+                    "Redis hit on a busy runtime",
+                    callers,
+                    None,
+                    from_redis,
+                )
+            },
+        ));
+    }
     for callers in [1, 256] {
         rows.push(Row::new(
             format!("redis/hit-with-copy/{callers}"),
