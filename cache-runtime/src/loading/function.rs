@@ -7,7 +7,7 @@ use super::binding::{Arguments, Binding, BindingRef, Description, Paths};
 use super::directory::{Address, Directory};
 use super::single::Miss;
 use crate::Cache;
-use crate::key::{KeyPart, KeyWriter, MAX_PARTS, PartWriter, Path};
+use crate::key::{KeyPart, KeyWriter, PartWriter, Path};
 use crate::site::Reader;
 
 /// One instantiation of a function, and the cache that it names.
@@ -35,8 +35,7 @@ pub(super) struct CallOf<'a>(pub(super) &'static Reader, pub(super) Parts<'a>);
 /// Takes only what it needs, so that a hit need not have its [`Parts`] laid out in memory.
 #[inline(never)]
 fn spell_paths(binding: &Binding, own: &[&dyn KeyPart], depends_on: &[&[&dyn KeyPart]]) -> Paths {
-    let spell =
-        |namespace: &Path, parts| namespace.join(PartWriter::spelling(MAX_PARTS).each(parts));
+    let spell = |namespace: &Path, parts| namespace.join(&PartWriter::of(parts));
     let mut paths = Paths::from([spell(&binding.namespace, own)]);
     for (namespace, parts) in binding.depends_on.iter().zip(depends_on) {
         paths.push(spell(namespace, parts));

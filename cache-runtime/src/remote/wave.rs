@@ -25,6 +25,9 @@ const BUSY_LAG: Duration = Duration::from_micros(100);
 /// About what a caller of the wave before takes to run, which is not other work.
 const CALLER_TURN: Duration = Duration::from_micros(2);
 
+/// Tokio runs about this many tasks at most before it wakes those that have yielded.
+const MOST_TURNS_AHEAD: u32 = 60;
+
 /// Half of a worker's queue. What overflows goes to a queue that busy workers seldom look at.
 const BUSY_SIZE: usize = 128;
 
@@ -76,24 +79,26 @@ impl Wave {
 
     /// Leaves it empty. Says whether `lane` will be woken behind the callers.
     pub(super) fn start(&mut self, lane: &Waker) -> bool {
-        let is_crowd = self.callers.len() > 1;
-        if !is_crowd || self.is_runtime_busy() {
-            if is_crowd {
-                // Only a wave measures the lag, so it fades until one is tried again.
-                self.lag -= self.lag / 256;
+        if self.callers.len() > 1 {
+            if !self.is_runtime_busy() {
+                self.yield_with(lane);
+                return true;
             }
-            self.callers.drain(..).for_each(Waker::wake);
-            return false;
+            // Only a wave measures the lag, so it fades until one is tried again.
+            self.lag -= self.lag / 256;
         }
-        // Tokio runs some 60 tasks at most before it wakes those that have yielded.
-        let ahead = u32::try_from(self.callers.len()).map_or(60, |callers| callers.min(60));
-        self.due = Some(Instant::now() + CALLER_TURN * ahead);
+        self.callers.drain(..).for_each(Waker::wake);
+        false
+    }
+
+    fn yield_with(&mut self, lane: &Waker) {
+        let callers = u32::try_from(self.callers.len()).unwrap_or(u32::MAX);
+        self.due = Some(Instant::now() + CALLER_TURN * callers.min(MOST_TURNS_AHEAD));
         // Tokio runs the first of these first, and then the others from last to first.
         let mut callers = self.callers.drain(..).rev();
         callers.next_back().inspect(wake_later);
         wake_later(lane);
         callers.for_each(|caller| wake_later(&caller));
-        true
     }
 }
 
