@@ -189,6 +189,7 @@ async fn an_evicted_stamp_costs_a_miss_and_revives_nothing() {
     let (fleet, a, b) = Fleet::of_two().await;
     user_in_redis(&a, 1).await.unwrap();
     a.flush().await;
+    assert_eq!(user_in_redis(&b, 1).await, row(1));
     rename(&a, 1).await;
     for stamp in [fleet.keys("at"), fleet.keys("below")].concat() {
         fleet.command::<()>("DEL", &stamp, None::<u8>);
@@ -196,6 +197,8 @@ async fn an_evicted_stamp_costs_a_miss_and_revives_nothing() {
     // Another function at the same path creates the stamps anew.
     user(&b, 1).await.unwrap();
     assert_eq!(user_in_redis(&b, 1).await, row(2));
+    let stats = b.stats("user");
+    assert_eq!((stats.redis_hits, stats.loads), (1, 2));
 }
 
 #[tokio::test]

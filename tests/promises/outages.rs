@@ -160,6 +160,11 @@ async fn so_is_one_that_accepts_connections_and_never_answers() {
     assert_fails_open(&app).await;
     relay.heal();
     app.until_ready().await;
+    eventually("a value comes from Redis", async || {
+        user_in_redis(&app, 1_000).await.unwrap();
+        app.stats("user").redis_hits > 0
+    })
+    .await;
 }
 
 async fn assert_one_timeout_for_a_slow_miss(read: impl AsyncFn(&App, u64) -> Row) {
@@ -167,9 +172,11 @@ async fn assert_one_timeout_for_a_slow_miss(read: impl AsyncFn(&App, u64) -> Row
     let (app, relay) = fleet.relayed_with(|builder| builder.timeout(TIMEOUT)).await;
     every_call(&app, 10).await;
     app.flush().await;
-    relay.delay(Links::Commands, TIMEOUT * 9 / 20);
+    let (delay, loads) = (TIMEOUT * 9 / 20, app.db.loads());
+    relay.delay(Links::Commands, delay);
     let (result, took) = timed(read(&app, 1)).await;
-    assert_eq!(result, row(1));
+    assert_eq!((result, app.db.loads()), (row(1), loads + 1));
+    assert!(took >= delay, "Redis was not asked: {took:?}");
     assert!(took < ONE_TIMEOUT, "{took:?}");
 }
 
